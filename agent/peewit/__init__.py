@@ -1,0 +1,1 @@
+"""A streaming intrusion detector for small IoT gateways."""

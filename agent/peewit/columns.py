@@ -1,0 +1,29 @@
+"""The batch type that every stage passes on: equally long NumPy columns with names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Column = NDArray[Any]
+SECOND = 1_000_000_000  # times are int64 nanoseconds
+
+
+@dataclass
+class Columns:
+    """Base of dataclasses whose fields are all columns of one length."""
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    def __getitem__(self, which: slice | Column) -> Self:
+        if isinstance(which, np.ndarray) and which.dtype == bool:
+            which = np.flatnonzero(which)
+        return type(self)(**{name: column[which] for name, column in vars(self).items()})
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The parts end to end, in newly allocated columns."""
+        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})

@@ -1,0 +1,63 @@
+"""Decoded header fields, one row a packet."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from peewit.columns import Column, Columns
+
+ICMP, TCP, UDP, ICMP6 = 1, 6, 17, 58
+ARP = 0x806  # beyond the IP protocol numbers, so that it shares their column
+FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
+WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT = 0, 1, 2
+IPV4_MAPPED = 0xFFFF << 32
+
+
+@dataclass
+class Packets(Columns):
+    """IP and ARP packets, in native byte order. A field that a packet lacks, or that was not captured, is zero.
+
+    An address is the two halves of an IPv6 address; IPv4 is mapped (high 0, low `IPV4_MAPPED | address`).
+    For ARP, `src` is the sender's and `dst` the target's protocol address.
+    """
+
+    time: Column  # int64: Unix nanoseconds
+    interface: Column  # uint16
+    vlan: Column  # uint16: the innermost tag's id
+    src_mac: Column  # uint64: the first byte on the wire is the highest of 48 bits
+    dst_mac: Column  # uint64
+    src_high: Column  # uint64
+    src_low: Column  # uint64
+    dst_high: Column  # uint64
+    dst_low: Column  # uint64
+    protocol: Column  # uint16: the IP protocol after any extension headers, or ARP
+    src_port: Column  # uint16: TCP and UDP
+    dst_port: Column  # uint16
+    flags: Column  # uint8: TCP flags, ICMP type or ARP operation
+    seq: Column  # uint32: TCP sequence number; for UDP and ICMP the same four bytes of the header (4 to 7)
+    ack: Column  # uint32: TCP only
+    ip_id: Column  # uint16: IPv4 only
+    hop_limit: Column  # uint8: tells a forwarded copy from its original; never a feature
+    fragment: Column  # uint8: WHOLE, FIRST_FRAGMENT or LATER_FRAGMENT
+    header_length: Column  # int32: IP and transport headers (8 bytes of ICMP); 28 for ARP
+    payload_length: Column  # int32: bytes after those headers on the wire, without link padding
+
+
+@dataclass
+class Payloads:
+    """Where each packet's payload lies. Valid only as long as the frames' buffer is."""
+
+    data: Column  # uint8, with `PADDING` readable bytes after the last payload
+    start: Column  # intp; for ARP, where the ARP header starts
+    captured: Column  # int32: payload bytes present, at most `payload_length`; 28 for ARP
+    frame: Column  # intp: the packet's row in its `Frames`
+
+    def head(self, rows: Column | slice, width: int) -> Column:
+        """The first `width` bytes of these payloads as a uint8 matrix. Bytes past `captured` are arbitrary."""
+        return gather(self.data, self.start[rows], width)
+
+
+def gather(data: Column, offsets: Column, width: int) -> Column:
+    """`width` bytes from each offset, as a uint8 matrix."""
+    records: Column = np.ndarray((len(data) - width + 1,), f"V{width}", data, strides=(1,))
+    return records[offsets].view(np.uint8).reshape(len(offsets), width)

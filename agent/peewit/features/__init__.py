@@ -1,0 +1,1 @@
+"""Turns packets into flow rows with their context."""

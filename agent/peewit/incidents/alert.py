@@ -1,0 +1,63 @@
+"""The alert: peewit's public message."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
+
+Category = Literal["ddos", "dos", "mirai", "recon", "spoofing", "web", "bruteforce", "anomaly"]
+Severity = Literal["low", "medium", "high"]
+State = Literal["open", "update", "closed"]
+
+
+def _in_milliseconds(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+Moment = Annotated[AwareDatetime, PlainSerializer(_in_milliseconds, when_used="json")]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True, defer_build=True)
+
+
+class Party(_Part):
+    """One side of an incident."""
+
+    ip: str | None = Field(None, description="Null when unknown, or when there are many and none stands out")
+    mac: str | None = Field(None, description="Only for a device on the sensor's link")
+    name: str | None = Field(None, description="The device's name, where one is known")
+    port: int | None = Field(None, description="Null when there are many, or the protocol has none")
+    count: int = Field(1, description="How many addresses are on this side")
+
+
+class Evidence(_Part):
+    """A figure that decided the alert."""
+
+    feature: str
+    value: int | float
+    usual: int | float | None = Field(None, description="What is usual for the device, or else for the network")
+
+
+class Alert(_Part):
+    """One message about an incident. `id`, `state` and `time` together identify it."""
+
+    schema_version: Literal[1] = Field(1, alias="schema")
+    id: str = Field(description="The same in every message about one incident")
+    state: State
+    sensor: str
+    time: Moment = Field(description="When the agent decided, by the packets' clock")
+    first_seen: Moment
+    last_seen: Moment
+    category: Category
+    severity: Severity
+    confidence: float = Field(ge=0, le=1)
+    detector: str = Field(description="Which detector spoke")
+    protocol: str | None
+    source: Party = Field(description="The attacker")
+    target: Party
+    packets: int
+    summary: str
+    evidence: list[Evidence]
+    topic: str | None = Field(None, description="The MQTT topic, where there is one")
+    replay: bool = Field(False, description="True when it comes from a capture file, not from a live sensor")

@@ -1,0 +1,38 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(os.environ.get("SHARED_DATA", Path(__file__).parents[2] / "shared"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public captures and tables, which is not part of the project."""
+    if not (SHARED / "captures/manifest.csv").exists():
+        pytest.skip(f"needs the public captures and tables in {SHARED}")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """Gives a program's path. A missing program skips the test, but fails it in CI."""
+
+    def find(name):
+        path = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin", "/sbin"]))
+        if path is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def root():
+    if not hasattr(os, "geteuid") or os.geteuid() != 0:
+        pytest.skip("needs root, to make network namespaces")

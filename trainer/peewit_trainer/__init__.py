@@ -1,0 +1,1 @@
+"""Picks features, fits models and exports them for the agent."""
