@@ -1,11 +1,16 @@
 """What every source yields."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+import numpy as np
 
 from peewit.columns import Column
 
 # Readable bytes after the last frame, so that a fixed-width read near a frame's end needs no bounds check.
 PADDING = 1024
+MOST_FRAMES = 65_536  # in one batch
+NOT_A_PACKET = 0xFFFF  # in place of a link type, for a log entry or the like that a file keeps among its packets
 
 
 @dataclass
@@ -22,3 +27,15 @@ class Frames:
 
     def __len__(self) -> int:
         return len(self.start)
+
+    def split(self, most: int) -> Iterator["Frames"]:
+        """These frames in batches of at most `most`."""
+        columns = (self.start, self.captured, self.length, self.time, self.link, self.interface)
+        for first in range(0, len(self), most):
+            yield Frames(self.data, *(column[first : first + most] for column in columns))
+
+
+def gather(data: Column, offsets: Column, width: int) -> Column:
+    """`width` bytes from each offset, as a uint8 matrix."""
+    records: Column = np.ndarray((len(data) - width + 1,), f"V{width}", data, strides=(1,))
+    return records[offsets].view(np.uint8).reshape(len(offsets), width)

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
+from peewit.capture.frames import gather as gather
 from peewit.columns import Column, Columns
 
 ICMP, TCP, UDP, ICMP6 = 1, 6, 17, 58
@@ -55,9 +54,3 @@ class Payloads:
     def head(self, rows: Column | slice, width: int) -> Column:
         """The first `width` bytes of these payloads as a uint8 matrix. Bytes past `captured` are arbitrary."""
         return gather(self.data, self.start[rows], width)
-
-
-def gather(data: Column, offsets: Column, width: int) -> Column:
-    """`width` bytes from each offset, as a uint8 matrix."""
-    records: Column = np.ndarray((len(data) - width + 1,), f"V{width}", data, strides=(1,))
-    return records[offsets].view(np.uint8).reshape(len(offsets), width)

@@ -1,0 +1,75 @@
+"""The pcap file format, after libpcap's sf-pcap.c."""
+
+import struct
+from collections.abc import Generator
+
+import numpy as np
+
+from peewit.capture.frames import Frames, gather
+from peewit.capture.records import LARGEST_PACKET, LATEST, LONGEST_ON_WIRE, DamageError
+from peewit.capture.walk import STRETCH, Layout, stretches, walk
+from peewit.columns import SECOND, Column
+
+FILE_HEADER = 24
+# Magic number: nanoseconds in a unit of the time's fraction, and the size of a record's header.
+# The last is the "modified" format, which FRITZ!Box routers write.
+VARIANTS = {0xA1B2C3D4: (1000, 16), 0xA1B23C4D: (1, 16), 0xA1B2CD34: (1000, 24)}
+MAGICS = {struct.pack(order + "I", magic): (order, *form) for magic, form in VARIANTS.items() for order in "<>"}
+
+
+class Pcap:
+    def __init__(self, magic: bytes) -> None:
+        self._order, self._tick, self._header = MAGICS[magic]
+        self._layout = Layout(self._order, size_at=8, overhead=self._header, smallest=self._header)
+        self._link: int | None = None
+
+    def parse(self, data: Column, end: int) -> Generator[Frames, None, tuple[int, int]]:
+        begin = 0
+        if self._link is None:
+            if end < FILE_HEADER:
+                return 0, FILE_HEADER
+            self._link = struct.unpack_from(self._order + "I", data.data, 20)[0] & 0xFFFF
+            begin = FILE_HEADER
+        starts, stop = walk(data, begin, end, self._layout, self._guess)
+        seconds, fraction, captured, length = self._fields(data, starts)
+        # A header of zeros is what a power cut leaves, and would otherwise read as endless empty packets.
+        damaged = (captured > LARGEST_PACKET) | ((seconds | fraction | captured | length) == 0)
+        good = int(damaged.argmax()) if damaged.any() else len(starts)
+        if good:
+            time = np.multiply(seconds[:good], SECOND, dtype=np.int64)
+            time += np.multiply(fraction[:good], self._tick, dtype=np.int64)
+            yield Frames(
+                data,
+                start=starts[:good] + self._header,
+                captured=captured[:good].view(np.int32),
+                length=length[:good].clip(captured[:good], LONGEST_ON_WIRE).view(np.int32),
+                time=np.minimum(time, LATEST, out=time),
+                link=np.full(good, self._link, np.uint16),
+                interface=np.zeros(good, np.uint16),
+            )
+        if good < len(starts):
+            stop = int(starts[good])
+        if end - stop < self._header:
+            return stop, self._header
+        (size,) = struct.unpack_from(self._order + "I", data.data, stop + 8)
+        if size > LARGEST_PACKET:
+            raise DamageError(f"corrupt record length of {size:,} bytes (the limit is {LARGEST_PACKET:,})")
+        if good < len(starts):
+            raise DamageError("corrupt record: zeros in place of a packet")
+        return stop, self._header + size
+
+    def _fields(self, data: Column, starts: Column) -> Column:
+        """Four rows: seconds, fraction, captured length and length on the wire."""
+        return gather(data, starts, 16).view(self._order + "u4").T.astype(np.uint32, order="C")
+
+    def _guess(self, data: Column, begin: int, count: int) -> Column:
+        """Places that share the top byte of the first record's time, and hold two small lengths."""
+        top, low = (3, 0) if self._order == "<" else (0, 3)
+        era = data[begin + top]
+        likely = stretches(data, begin + top, count) == era
+        likely &= (stretches(data, begin + 8 + top, count) | stretches(data, begin + 12 + top, count)) == 0
+        likely &= stretches(data, begin + 8 + low, count) != 0
+        guesses = likely.argmax(axis=1) + np.arange(begin, begin + count * STRETCH, STRETCH)
+        _, _, captured, length = self._fields(data, guesses)
+        following = data.take(guesses + captured + (self._header + top), mode="clip")
+        return guesses[(captured > 0) & (captured <= length) & (length < 1 << 17) & (following == era)]

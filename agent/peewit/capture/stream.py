@@ -1,0 +1,124 @@
+"""The bytes of a file or pipe, decompressed if their content says so."""
+
+import contextlib
+import io
+import lzma
+import select
+import sys
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+XZ_MEMORY = 80 << 20  # `xz -9` needs 65 MB
+DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
+    b"\x1f\x8b": lambda: zlib.decompressobj(wbits=31),
+    b"\xfd7zXZ\0": lambda: lzma.LZMADecompressor(memlimit=XZ_MEMORY),
+}
+# A file may expand to FREE_EXPANSION bytes plus MOST_EXPANSION times what has been read of it.
+FREE_EXPANSION, MOST_EXPANSION = 256 << 20, 1000
+CHUNK = 1 << 16
+PATIENCE = 0.2  # seconds that bytes from a pipe wait for more to join them
+
+
+class Stream:
+    """Never raises: trouble ends the stream and is noted, so that the bytes before it can still be used."""
+
+    def __init__(self, file: io.RawIOBase) -> None:
+        self.stored_bytes = 0
+        self.ended = False
+        self.cut_off = False
+        self.damage: str | None = None
+        self._file = file
+        self._is_pipe = sys.platform != "win32" and not file.seekable()
+        self._pending = memoryview(b"")
+        self._chunks: Iterator[bytes] | None = None
+        self._deadline: float | None = None
+        if self._is_pipe:
+            _widen_pipe(file)
+
+    def fill(self, buffer: memoryview, needed: int) -> int:
+        """Read into the buffer until it is full, or a slow pipe has given `needed` bytes. Return how many came."""
+        count, self._deadline = 0, None
+        try:
+            while count < len(buffer) and not self.ended:
+                if count >= needed and self._deadline is None:
+                    self._deadline = time.monotonic() + PATIENCE
+                count += self._read_some(buffer[count:])
+                if self._is_pipe and self._deadline is not None and time.monotonic() > self._deadline:
+                    break
+        except (zlib.error, lzma.LZMAError) as error:
+            self.ended, self.damage = True, f"cannot decompress ({error})"
+        except OSError as error:
+            self.ended, self.damage = True, error.strerror or str(error)
+        return count
+
+    def _read_some(self, buffer: memoryview) -> int:
+        if not self.stored_bytes:
+            self._recognise()
+        if not self._pending:
+            if self._chunks is None:
+                if not self._wait():
+                    return 0
+                count = self._file.readinto(buffer) or 0
+                self.stored_bytes += count
+                self.ended = count == 0
+                return count
+            chunk = next(self._chunks, None)
+            self._pending, self.ended = memoryview(chunk or b""), chunk is None
+        count = min(len(buffer), len(self._pending))
+        buffer[:count], self._pending = self._pending[:count], self._pending[count:]
+        return count
+
+    def _wait(self) -> bool:
+        """Whether there is something to read before the deadline."""
+        if not self._is_pipe:
+            return True
+        timeout = None if self._deadline is None else max(self._deadline - time.monotonic(), 0)
+        return bool(select.select([self._file], [], [], timeout)[0])
+
+    def _read(self, size: int) -> bytes:
+        chunk = self._file.read(size) or b""
+        self.stored_bytes += len(chunk)
+        return chunk
+
+    def _recognise(self) -> None:
+        head = b""
+        while len(head) < 6 and self._wait() and (more := self._read(6 - len(head))):
+            head += more
+        for magic, make in DECOMPRESSORS.items():
+            if head.startswith(magic):
+                self._chunks = self._decompress(head, make)
+                return
+        self._pending = memoryview(head)
+
+    def _decompress(self, stored: bytes, make: Callable[[], Any]) -> Iterator[bytes]:
+        """Not `gzip.open` and `lzma.open`: they cannot limit memory, or give way while a pipe is silent."""
+        decompressor, expanded = make(), 0
+        while True:
+            if decompressor.eof and (stored := stored.lstrip(b"\0")):  # streams may follow each other, with padding
+                decompressor = make()
+            if not decompressor.eof:
+                chunk = decompressor.decompress(stored, CHUNK)
+                stored = decompressor.unused_data if decompressor.eof else getattr(decompressor, "unconsumed_tail", b"")
+                expanded += len(chunk)
+                if expanded > FREE_EXPANSION + MOST_EXPANSION * self.stored_bytes:
+                    self.damage = f"expands more than {MOST_EXPANSION:,} times; if that is right, decompress it first"
+                    return
+                yield chunk
+                if chunk or stored:
+                    continue
+            while not self._wait():
+                yield b""
+            if not (stored := self._read(CHUNK)):
+                self.cut_off = not decompressor.eof
+                return
+
+
+def _widen_pipe(file: io.RawIOBase) -> None:
+    """The default of 64 KB costs a switch between processes every few hundred packets."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 1 << 20)

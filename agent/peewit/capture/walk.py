@@ -1,0 +1,102 @@
+"""Finds where length-prefixed records start, without running Python for each of them.
+
+Each record's place follows from the one before, so the walk is serial by nature. To make it parallel, a start is
+guessed in every stretch of the buffer and all those cursors advance together. A payload can imitate a record, so
+what the cursors visit are only candidates: one counts when the chain from the true first record leads to it.
+"""
+
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from peewit.columns import Column
+
+STRETCH = 8192
+SEARCHED = 1600  # bytes of each stretch in which to look for a start: more than an Ethernet frame and its record
+FEWEST_CURSORS = 24  # with fewer, a step of NumPy costs more than walking each in Python
+STEPS_A_ROUND = 12
+
+# Given the buffer and the offset of a true record, likely starts: at most one in each of so many stretches from there.
+Guess = Callable[[Column, int, int], Column]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a record states its size."""
+
+    order: str  # "<" or ">"
+    size_at: int  # offset of the u32 that holds it
+    overhead: int  # bytes of the record which that number leaves out
+    smallest: int
+
+
+def stretches(data: Column, begin: int, count: int, dtype: str = "u1") -> Column:
+    """A view of the searched part of each stretch, one a row."""
+    width = np.dtype(dtype).itemsize
+    return np.ndarray((count, SEARCHED // width), dtype, data, begin, (STRETCH, width))
+
+
+def walk(data: Column, begin: int, end: int, layout: Layout, guess: Guess | None) -> tuple[Column, int]:
+    """The offsets of the records from `begin` on, and that of the first which is incomplete or impossibly small."""
+    count = (end - begin) // STRETCH
+    if guess is None or count < 2 * FEWEST_CURSORS:
+        return _walk_in_order(data, begin, end, end, layout)
+    sizes: Column = np.ndarray((end + 1,), layout.order + "u4", data, layout.size_at, (1,))
+    guesses = guess(data, begin, count)
+    candidates = _race(sizes, np.append(begin, guesses[(guesses > begin) & (guesses < end)]), end, layout)
+    following = candidates + sizes[candidates]
+    following += layout.overhead
+    # A run ends where the next candidate is not the next record. Its last record is left to the walk in order.
+    run_ends = np.append(np.flatnonzero(following[:-1] != candidates[1:]), len(candidates) - 1)
+
+    pieces, at = [], begin
+    while True:
+        first = candidates.searchsorted(at)
+        if first < len(candidates) and candidates[first] == at:
+            last = run_ends[run_ends.searchsorted(first)]
+            pieces.append(candidates[first:last])
+            at, first = int(candidates[last]), last + 1
+        # Going some way before looking again bounds what a crowd of false candidates can cost.
+        until = max(int(candidates[first]), at + SEARCHED) if first < len(candidates) else end + 1
+        piece, at = _walk_in_order(data, at, until, end, layout)
+        pieces.append(piece)
+        if at < until:
+            return np.concatenate(pieces), at
+
+
+def _race(sizes: Column, cursors: Column, end: int, layout: Layout) -> Column:
+    """Every offset visited as each cursor advances to where the next one began, in rising order."""
+    limits = np.append(cursors[1:], end)
+    visited = [np.empty(0, np.int32)]
+    while len(cursors) >= FEWEST_CURSORS:
+        trail = np.empty((STEPS_A_ROUND + 1, len(cursors)), np.intp)
+        trail[0] = cursors
+        for step in trail[1:]:
+            size = sizes[cursors]
+            if layout.overhead < layout.smallest:
+                np.maximum(size, layout.smallest, out=size)  # a false cursor must not stand still
+            np.add(cursors, size, out=step)
+            if layout.overhead:
+                step += layout.overhead
+            cursors = np.minimum(step, limits, out=step)
+        visited.append(trail[:-1][trail[:-1] < limits].astype(np.int32))
+        running = cursors < limits
+        cursors, limits = cursors[running], limits[running]
+    offsets = np.concatenate(visited)
+    offsets.sort()
+    return offsets.astype(np.intp)
+
+
+def _walk_in_order(data: Column, at: int, until: int, end: int, layout: Layout) -> tuple[Column, int]:
+    read_size = struct.Struct(f"{layout.order}{layout.size_at}xI").unpack_from
+    view, overhead, smallest = data.data, layout.overhead, layout.smallest
+    starts = []
+    while at < until:
+        size = read_size(view, at)[0] + overhead
+        if size < smallest or at + size > end:
+            break
+        starts.append(at)
+        at += size
+    return np.array(starts, np.intp), at

@@ -1,0 +1,59 @@
+"""How far each frame has been unwrapped, and the means to read the header that lies there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from peewit.capture.frames import gather
+from peewit.columns import Column, Columns
+
+# What comes next in a frame is named by its EtherType. Values up to 1500 are lengths on the wire, so free for our use.
+IPV4, ARP_FRAME, IPV6, ETHERNET = 0x0800, 0x0806, 0x86DD, 0x6558
+NOTHING, LLC, ANY_IP, PPP, WIFI = range(5)
+# Frames that cannot be followed further.
+UNDECODED, CUT_SHORT, TOO_DEEP, MALFORMED, ENCRYPTED, AGGREGATED = range(16, 22)
+
+
+@dataclass
+class Layer(Columns):
+    frame: Column  # intp: row in `Frames`
+    kind: Column  # uint16: what lies at `at`
+    at: Column  # intp: offset in the buffer
+    end: Column  # intp: offset at which the captured bytes end
+    missing: Column  # int32: bytes on the wire beyond `end`
+    interface: Column  # uint16
+    vlan: Column  # uint16
+    src_mac: Column  # uint64
+    dst_mac: Column  # uint64
+
+    def advance(self, rows: Column | slice, size: Column | int, kind: Column | int) -> None:
+        """Step over a header of `size` bytes, to something of this `kind`."""
+        at, end = self.at[rows] + size, self.end[rows]
+        beyond = at > end
+        if beyond.any():
+            at, kind = np.minimum(at, end), np.where(beyond, CUT_SHORT, kind)
+        self.at[rows], self.kind[rows] = at, kind
+
+
+def read(data: Column, offsets: Column, layout: np.dtype[np.void]) -> Column:
+    """The header at each offset, as a structured array."""
+    return gather(data, offsets, layout.itemsize).view(layout)[:, 0]
+
+
+def header(size: int, /, **fields: tuple[int, str]) -> np.dtype[np.void]:
+    """A header's layout, from each field's offset and type."""
+    offsets, formats = zip(*fields.values(), strict=True)
+    return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": size})
+
+
+def rows_where(mask: Column) -> Column | slice | None:
+    """An index for the true rows, or None if there are none. All rows are a slice, which costs no copying."""
+    count = np.count_nonzero(mask)
+    return None if count == 0 else slice(None) if count == len(mask) else np.flatnonzero(mask)
+
+
+def ethertype(value: Column) -> Column:
+    """The kind that a type field names. In IEEE 802.3, a small value is a length and LLC follows."""
+    value = value.astype(np.uint16)
+    value[value <= 1500] = LLC
+    return value

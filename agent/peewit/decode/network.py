@@ -1,0 +1,201 @@
+"""The IP, ARP, TCP, UDP and ICMP headers.
+
+Most packets are IPv4, so every row is first read as that, and the rows that are not are then overwritten.
+"""
+
+import numpy as np
+
+from peewit.columns import Column
+from peewit.decode.layer import ARP_FRAME, CUT_SHORT, IPV4, IPV6, MALFORMED, TOO_DEEP, Layer, header, read, rows_where
+from peewit.decode.packets import ARP, FIRST_FRAGMENT, ICMP, ICMP6, IPV4_MAPPED, LATER_FRAGMENT, TCP, UDP, Packets
+
+MOST_EXTENSIONS = 16  # IPv6 extension headers in one packet
+
+IPV4_HEADER = header(
+    20,
+    version_and_size=(0, "u1"),
+    length=(2, ">u2"),
+    id=(4, ">u2"),
+    fragment=(6, ">u2"),
+    hop_limit=(8, "u1"),
+    protocol=(9, "u1"),
+    src=(12, ">u4"),
+    dst=(16, ">u4"),
+)
+IPV6_HEADER = header(
+    40,
+    version=(0, "u1"),
+    length=(4, ">u2"),
+    protocol=(6, "u1"),
+    hop_limit=(7, "u1"),
+    src_high=(8, ">u8"),
+    src_low=(16, ">u8"),
+    dst_high=(24, ">u8"),
+    dst_low=(32, ">u8"),
+)
+EXTENSION_HEADER = header(4, protocol=(0, "u1"), size=(1, "u1"), fragment=(2, ">u2"))
+HOP_BY_HOP, ROUTING, FRAGMENT, AUTHENTICATION, DESTINATION = 0, 43, 44, 51, 60
+ARP_HEADER = header(28, form=(2, ">u4"), operation=(7, "u1"), src=(14, ">u4"), dst=(24, ">u4"))
+ARP_FOR_IPV4 = 0x0800_06_04  # protocol, and the sizes of both kinds of address
+TRANSPORT_HEADER = header(
+    16,
+    type=(0, "u1"),
+    src_port=(0, ">u2"),
+    dst_port=(2, ">u2"),
+    seq=(4, ">u4"),
+    ack=(8, ">u4"),
+    size=(12, "u1"),
+    flags=(13, "u1"),
+)
+
+
+def read_packets(data: Column, layer: Layer, time: Column) -> tuple[Packets, Column, Column]:
+    """The packets, where their payloads start, and how much of those was captured.
+
+    Every row of `layer` must be at IP or ARP. Where the header proves bad, its `kind` is changed to say why.
+    """
+    present = (layer.end - layer.at).astype(np.int32)
+    on_wire = present + layer.missing
+    is_ipv6, is_arp = rows_where(layer.kind == IPV6), rows_where(layer.kind == ARP_FRAME)
+    packets = _ipv4(data, layer, time, present, on_wire)
+    if is_ipv6 is not None:
+        _ipv6(data, layer, is_ipv6, packets, present[is_ipv6], on_wire[is_ipv6])
+    if is_arp is not None:
+        packets.protocol[is_arp] = ARP
+    # Until here `header_length` covers IP alone, and `payload_length` is the whole packet's length.
+    np.minimum(present, packets.payload_length, out=present)
+    _transport(data, layer.at, packets, present)
+    packets.payload_length -= packets.header_length
+    skipped = np.minimum(packets.header_length, present)
+    start, captured = layer.at + skipped, present - skipped
+    if is_arp is not None:
+        _arp(data, layer, is_arp, packets)
+        start[is_arp], captured[is_arp] = layer.at[is_arp], ARP_HEADER.itemsize
+    return packets, start, captured
+
+
+def _ipv4(data: Column, layer: Layer, time: Column, present: Column, on_wire: Column) -> Packets:
+    fields = read(data, layer.at, IPV4_HEADER)
+    first = fields["version_and_size"].copy()
+    size = (first << 4 >> 2).astype(np.int32)
+    length = _length(fields["length"].astype(np.int32), on_wire, 0)
+    bad = ((first - np.uint8(0x45) > 10) | (present < 20) | (length < size)) & (layer.kind == IPV4)
+    if bad.any():
+        layer.kind[bad] = np.where(present[bad] < 20, CUT_SHORT, MALFORMED)
+    fragment = fields["fragment"].astype(np.uint16)
+    count = len(layer)
+    return Packets(
+        time=time,
+        interface=layer.interface,
+        vlan=layer.vlan,
+        src_mac=layer.src_mac,
+        dst_mac=layer.dst_mac,
+        src_high=np.zeros(count, np.uint64),
+        src_low=_mapped(fields["src"]),
+        dst_high=np.zeros(count, np.uint64),
+        dst_low=_mapped(fields["dst"]),
+        protocol=fields["protocol"].astype(np.uint16),
+        src_port=_UNREAD,
+        dst_port=_UNREAD,
+        flags=_UNREAD,
+        seq=_UNREAD,
+        ack=_UNREAD,
+        ip_id=fields["id"].astype(np.uint16),
+        hop_limit=fields["hop_limit"].copy(),
+        fragment=(fragment & 0x3FFF != 0).view(np.uint8) + (fragment & 0x1FFF != 0).view(np.uint8),
+        header_length=size,
+        payload_length=length,
+    )
+
+
+_UNREAD = np.empty(0)
+
+
+def _mapped(address: Column) -> Column:
+    address = address.astype(np.uint64)
+    address |= IPV4_MAPPED
+    return address
+
+
+def _length(stated: Column, on_wire: Column, unset: int) -> Column:
+    """Segmentation offload and jumbograms leave the length unset. One beyond the wire's is a lie."""
+    is_unset = stated == unset
+    return np.where(is_unset, on_wire, np.minimum(stated, on_wire)) if is_unset.any() else np.minimum(stated, on_wire)
+
+
+def _ipv6(data: Column, layer: Layer, rows: Column | slice, packets: Packets, present: Column, on_wire: Column) -> None:
+    fields = read(data, layer.at[rows], IPV6_HEADER)
+    for name in ("src_high", "src_low", "dst_high", "dst_low", "hop_limit"):
+        getattr(packets, name)[rows] = fields[name]
+    protocol = fields["protocol"].copy()
+    length = _length(fields["length"].astype(np.int32) + 40, on_wire, 40)
+    packets.protocol[rows], packets.payload_length[rows] = protocol, length
+    packets.header_length[rows], packets.ip_id[rows], packets.fragment[rows] = 40, 0, 0
+    bad = (present < 40) | (fields["version"] >> 4 != 6)
+    if bad.any():
+        layer.kind[rows] = np.where(present < 40, CUT_SHORT, np.where(bad, MALFORMED, IPV6))
+    extended = np.flatnonzero(_is_extension(protocol) & ~bad)
+    if len(extended):
+        readable = np.minimum(present[extended], length[extended])
+        _extensions(data, layer, extended if isinstance(rows, slice) else rows[extended], packets, readable)
+
+
+def _is_extension(protocol: Column) -> Column:
+    result = protocol == HOP_BY_HOP
+    for other in (ROUTING, FRAGMENT, AUTHENTICATION, DESTINATION):
+        result |= protocol == other
+    return result
+
+
+def _extensions(data: Column, layer: Layer, rows: Column, packets: Packets, readable: Column) -> None:
+    """RFC 8200, section 4. A chain that was not captured to its end leaves the protocol at the last header seen."""
+    for _ in range(MOST_EXTENSIONS):
+        captured = packets.header_length[rows] + EXTENSION_HEADER.itemsize <= readable
+        rows, readable = rows[captured], readable[captured]
+        fields = read(data, layer.at[rows] + packets.header_length[rows], EXTENSION_HEADER)
+        this, units = packets.protocol[rows], fields["size"].astype(np.int32)
+        size = np.where(this == FRAGMENT, 8, np.where(this == AUTHENTICATION, units * 4 + 8, units * 8 + 8))
+        packets.header_length[rows] += size
+        packets.protocol[rows] = fields["protocol"]
+        place = np.where(this == FRAGMENT, fields["fragment"], 0)
+        later = place >> 3 != 0
+        packets.fragment[rows[place & 1 != 0]] = FIRST_FRAGMENT
+        packets.fragment[rows[later]] = LATER_FRAGMENT
+        more = _is_extension(fields["protocol"]) & ~later
+        rows, readable = rows[more], readable[more]
+        if not len(rows):
+            return
+    layer.kind[rows] = TOO_DEEP
+
+
+def _transport(data: Column, at: Column, packets: Packets, present: Column) -> None:
+    skipped = np.minimum(packets.header_length, present)
+    fields = read(data, at + skipped, TRANSPORT_HEADER)
+    room = present - skipped
+    has_header = packets.fragment != LATER_FRAGMENT
+    tcp, udp = (packets.protocol == TCP) & has_header, (packets.protocol == UDP) & has_header
+    icmp = ((packets.protocol == ICMP) | (packets.protocol == ICMP6)) & has_header
+    ported, short_header = tcp | udp, udp | icmp
+
+    def field(name: str, which: Column) -> Column:
+        """Zero where the packet lacks it or it was not captured."""
+        dtype, offset = TRANSPORT_HEADER.fields[name][:2]  # type: ignore[index]
+        values = fields[name].astype(dtype.newbyteorder("="))
+        values *= which & (room >= offset + dtype.itemsize)
+        return values
+
+    packets.src_port, packets.dst_port = field("src_port", ported), field("dst_port", ported)
+    packets.seq, packets.ack = field("seq", tcp | short_header), field("ack", tcp)
+    packets.flags = field("flags", tcp) | field("type", icmp)
+    size = np.maximum(field("size", tcp) >> 4 << 2, tcp * np.uint8(20)) | short_header * np.uint8(8)
+    packets.header_length += size
+    np.minimum(packets.header_length, packets.payload_length, out=packets.header_length)
+
+
+def _arp(data: Column, layer: Layer, rows: Column | slice, packets: Packets) -> None:
+    fields = read(data, layer.at[rows], ARP_HEADER)
+    packets.src_low[rows], packets.dst_low[rows] = _mapped(fields["src"]), _mapped(fields["dst"])
+    packets.flags[rows], packets.header_length[rows] = fields["operation"], ARP_HEADER.itemsize
+    packets.ip_id[rows] = packets.hop_limit[rows] = packets.fragment[rows] = packets.payload_length[rows] = 0
+    whole = layer.end[rows] - layer.at[rows] >= ARP_HEADER.itemsize
+    layer.kind[rows] = np.where(whole, np.where(fields["form"] == ARP_FOR_IPV4, ARP_FRAME, MALFORMED), CUT_SHORT)

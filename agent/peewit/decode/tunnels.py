@@ -1,0 +1,56 @@
+"""Tunnels that carry their packets in the clear: IP in IP, 6in4, GRE, ERSPAN, VXLAN and Geneve."""
+
+import numpy as np
+
+from peewit.columns import Column
+from peewit.decode.layer import ETHERNET, IPV4, IPV6, NOTHING, Layer, ethertype, header, read
+from peewit.decode.packets import UDP, WHOLE, Packets, Payloads
+
+IP_IN_IP, IPV6_IN_IP, GRE = 4, 41, 47
+VXLAN_PORT, GENEVE_PORT = 4789, 6081
+TUNNEL_HEADER = header(4, flags=(0, "u1"), more_flags=(1, "u1"), type=(2, ">u2"))
+# RFC 2784, 2890 and 2637: each of these flags adds four bytes.
+GRE_CHECKSUM, GRE_KEY, GRE_SEQUENCE, GRE_ACKNOWLEDGEMENT = 0x80, 0x20, 0x10, 0x80
+ERSPAN, ERSPAN_3 = 0x88BE, 0x22EB
+VXLAN_VALID = 0x08
+
+
+def open_tunnels(packets: Packets, payloads: Payloads) -> tuple[Column, Layer] | None:
+    """The rows that look like tunnels, and the start of what each holds."""
+    protocol, port = packets.protocol, packets.dst_port
+    likely = (protocol == IP_IN_IP) | (protocol == IPV6_IN_IP) | (protocol == GRE)
+    likely |= (protocol == UDP) & ((port == VXLAN_PORT) | (port == GENEVE_PORT))
+    likely &= packets.fragment == WHOLE
+    if not likely.any():
+        return None
+    rows = np.flatnonzero(likely)
+    protocol, port, at, captured = protocol[rows], port[rows], payloads.start[rows], payloads.captured[rows]
+    fields = read(payloads.data, at, TUNNEL_HEADER)
+    flags, named = fields["flags"], ethertype(fields["type"])
+
+    options = np.bitwise_count(flags & (GRE_CHECKSUM | GRE_KEY | GRE_SEQUENCE))
+    gre_size = 4 + 4 * (options.astype(int) + (fields["more_flags"] & GRE_ACKNOWLEDGEMENT != 0))
+    gre = protocol == GRE
+    cases = [
+        (protocol == IP_IN_IP, 0, IPV4),
+        (protocol == IPV6_IN_IP, 0, IPV6),
+        (gre & (named == ERSPAN), gre_size + 8 * (flags & GRE_SEQUENCE != 0), ETHERNET),  # type I has no header
+        (gre & (named == ERSPAN_3), gre_size + 12, ETHERNET),
+        (gre, gre_size, named),
+        ((port == VXLAN_PORT) & (flags & VXLAN_VALID != 0), 8, ETHERNET),
+        ((port == GENEVE_PORT) & (flags >> 6 == 0), 8 + 4 * flags.astype(int), named),
+    ]
+    conditions, sizes, kinds = zip(*cases, strict=True)
+    layer = Layer(
+        frame=payloads.frame[rows],
+        kind=np.empty(len(rows), np.uint16),
+        at=at,
+        end=at + captured,
+        missing=packets.payload_length[rows] - captured,
+        interface=packets.interface[rows],
+        vlan=packets.vlan[rows],
+        src_mac=packets.src_mac[rows],
+        dst_mac=packets.dst_mac[rows],
+    )
+    layer.advance(slice(None), np.select(conditions, sizes, 0), np.select(conditions, kinds, NOTHING))
+    return rows, layer
