@@ -26,7 +26,7 @@ def open_tunnels(packets: Packets, payloads: Payloads) -> tuple[Column, Layer] |
     rows = np.flatnonzero(likely)
     protocol, port, at, captured = protocol[rows], port[rows], payloads.start[rows], payloads.captured[rows]
     fields = read(payloads.data, at, TUNNEL_HEADER)
-    flags, named = fields["flags"], ethertype(fields["type"])
+    flags, named = fields["flags"], ethertype(fields["type"]).astype(int)
 
     options = np.bitwise_count(flags & (GRE_CHECKSUM | GRE_KEY | GRE_SEQUENCE))
     gre_size = 4 + 4 * (options.astype(int) + (fields["more_flags"] & GRE_ACKNOWLEDGEMENT != 0))
