@@ -1,0 +1,16 @@
+"""The settings that detection reads."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class DetectionSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    home_networks: list[IPvAnyNetwork] = Field(
+        [], description="Networks whose devices are learned. Empty means the private ranges and those seen on the link"
+    )
+    mqtt_ports: list[Port] = Field([1883], description="TCP ports that carry MQTT in the clear")
