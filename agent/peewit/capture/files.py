@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from peewit.capture import pcap, pcapng
-from peewit.capture.frames import MOST_FRAMES, PADDING, Frames
+from peewit.capture.frames import MOST_FRAMES, PADDING, Frames, keep_freed_memory
 from peewit.capture.records import LARGEST_RECORD, DamageError, Parser
 from peewit.capture.stream import Stream
 from peewit.columns import Column
@@ -41,6 +41,7 @@ class CaptureFiles:
     def __iter__(self) -> Iterator[Frames]:
         self.bytes_read = self._time = 0
         buffer = np.zeros(LARGEST_RECORD + PADDING, np.uint8)  # only the pages that are written to take memory
+        keep_freed_memory()
         for path in self._paths:
             name = "standard input" if path == STANDARD_INPUT else path if path.isprintable() else ascii(path)
             try:

@@ -35,6 +35,14 @@ class Frames:
             yield Frames(self.data, *(column[first : first + most] for column in columns))
 
 
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each batch's columns back to the kernel, only to fault them in again for the next.
+
+    Freeing one large block raises its thresholds for doing so: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    np.empty(15 << 20, np.uint8)
+
+
 def gather(data: Column, offsets: Column, width: int) -> Column:
     """`width` bytes from each offset, as a uint8 matrix."""
     records: Column = np.ndarray((len(data) - width + 1,), f"V{width}", data, strides=(1,))

@@ -6,8 +6,8 @@ from collections.abc import Generator
 import numpy as np
 
 from peewit.capture.frames import Frames, gather
-from peewit.capture.records import LARGEST_PACKET, LATEST, LONGEST_ON_WIRE, DamageError
-from peewit.capture.walk import STRETCH, Layout, stretches, walk
+from peewit.capture.records import LARGEST_PACKET, LATEST, DamageError, wire_length
+from peewit.capture.walk import SEARCHED, Layout, walk
 from peewit.columns import SECOND, Column
 
 FILE_HEADER = 24
@@ -42,7 +42,7 @@ class Pcap:
                 data,
                 start=starts[:good] + self._header,
                 captured=captured[:good].view(np.int32),
-                length=length[:good].clip(captured[:good], LONGEST_ON_WIRE).view(np.int32),
+                length=wire_length(length[:good], captured[:good]),
                 time=np.minimum(time, LATEST, out=time),
                 link=np.full(good, self._link, np.uint16),
                 interface=np.zeros(good, np.uint16),
@@ -62,14 +62,18 @@ class Pcap:
         """Four rows: seconds, fraction, captured length and length on the wire."""
         return gather(data, starts, 16).view(self._order + "u4").T.astype(np.uint32, order="C")
 
-    def _guess(self, data: Column, begin: int, count: int) -> Column:
-        """Places that share the top byte of the first record's time, and hold two small lengths."""
+    def _guess(self, data: Column, known: int, stretches: Column) -> Column:
+        """Places that share the top byte of a known record's time, and hold two small lengths."""
         top, low = (3, 0) if self._order == "<" else (0, 3)
-        era = data[begin + top]
-        likely = stretches(data, begin + top, count) == era
-        likely &= (stretches(data, begin + 8 + top, count) | stretches(data, begin + 12 + top, count)) == 0
-        likely &= stretches(data, begin + 8 + low, count) != 0
-        guesses = likely.argmax(axis=1) + np.arange(begin, begin + count * STRETCH, STRETCH)
+        era = data[known + top]
+        searched = gather(data, stretches, SEARCHED).ravel()
+        likely, zero = np.zeros(len(searched), bool), searched == 0
+        head = likely[:-16]
+        np.equal(searched[top : top - 16], era, out=head)
+        head &= zero[8 + top : top - 8]
+        head &= zero[12 + top : top - 4]
+        np.greater(head, zero[8 + low : low - 8], out=head)
+        guesses = stretches + likely.reshape(-1, SEARCHED).argmax(axis=1)
         _, _, captured, length = self._fields(data, guesses)
         following = data.take(guesses + captured + (self._header + top), mode="clip")
         return guesses[(captured > 0) & (captured <= length) & (length < 1 << 17) & (following == era)]

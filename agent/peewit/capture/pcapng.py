@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from peewit.capture.frames import NOT_A_PACKET, Frames, gather
-from peewit.capture.records import LARGEST_RECORD, LATEST, LONGEST_ON_WIRE, DamageError
-from peewit.capture.walk import STRETCH, Layout, stretches, walk
+from peewit.capture.records import LARGEST_RECORD, LATEST, DamageError, wire_length
+from peewit.capture.walk import SEARCHED, Layout, walk
 from peewit.columns import SECOND, Column
 
 MAGIC = b"\n\r\r\n"
@@ -69,7 +69,8 @@ class Pcapng:
         """Read these blocks, up to a change of byte order. Return where that is, or else `stop`."""
         words = gather(data, starts, 28).view(self._order + "u4").T.astype(np.uint32, order="C")
         kind, size = words[:2]
-        sound = (gather(data, starts + size - 4, 4).view(self._order + "u4")[:, 0] == size) & (size & 3 == 0)
+        repeated = gather(data, starts + size - 4, 4).view(self._order + "u4")[:, 0]
+        sound = (repeated == size) & (size & 3 == 0) & (size >= SMALLEST_BLOCK)
         first = 0
         for row in np.flatnonzero((kind == SECTION) | (kind == INTERFACE) | ~sound).tolist():
             yield from self._packets(data, starts[first:row], words[:, first:row])
@@ -140,7 +141,7 @@ class Pcapng:
                 data,
                 start=start[:good],
                 captured=captured[:good].astype(np.int32),
-                length=length[:good].clip(captured[:good], LONGEST_ON_WIRE).view(np.int32),
+                length=wire_length(length[:good], captured[:good]),
                 time=self._times(high[:good], low[:good], interface, untimed[untimed < good]),
                 link=link,
                 interface=interface.astype(np.uint16),
@@ -167,11 +168,10 @@ class Pcapng:
         self._time = int(time[-1])
         return time
 
-    def _guess(self, data: Column, begin: int, count: int) -> Column:
+    def _guess(self, data: Column, known: int, stretches: Column) -> Column:
         """Places that hold a packet block's type, then a length that is repeated where the block would end."""
         word = self._order + "u4"
-        likely = stretches(data, begin, count, word) == PACKET
-        guesses = likely.argmax(axis=1) * 4 + np.arange(begin, begin + count * STRETCH, STRETCH)
+        guesses = stretches + 4 * (gather(data, stretches, SEARCHED).view(word) == PACKET).argmax(axis=1)
         kind, size = gather(data, guesses, 8).view(word).T
         repeated = gather(data, (guesses + size - 4).clip(0, len(data) - 4), 4).view(word)[:, 0]
         return guesses[(kind == PACKET) & (size >= 32) & (repeated == size)]

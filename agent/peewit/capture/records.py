@@ -3,6 +3,8 @@
 from collections.abc import Generator
 from typing import Protocol
 
+import numpy as np
+
 from peewit.capture.frames import Frames
 from peewit.columns import SECOND, Column
 
@@ -10,6 +12,12 @@ LARGEST_PACKET = 1 << 20  # captured bytes; capture tools stop at 262,144
 LARGEST_RECORD = 16 << 20  # libpcap's limit for a pcapng block
 LONGEST_ON_WIRE = 1 << 30  # larger claims are clamped, which keeps sums within int32
 LATEST = (1 << 32) * SECOND  # the year 2106: two such times still add up within int64
+
+
+def wire_length(stated: Column, captured: Column) -> Column:
+    """Both are uint32 as the file has them."""
+    length = np.maximum(stated, captured)
+    return np.minimum(length, LONGEST_ON_WIRE, out=length).view(np.int32)
 
 
 class DamageError(Exception):

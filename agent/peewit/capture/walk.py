@@ -13,13 +13,13 @@ import numpy as np
 
 from peewit.columns import Column
 
-STRETCH = 8192
+STRETCH = 12_288
 SEARCHED = 1600  # bytes of each stretch in which to look for a start: more than an Ethernet frame and its record
 FEWEST_CURSORS = 24  # with fewer, a step of NumPy costs more than walking each in Python
 STEPS_A_ROUND = 12
 
-# Given the buffer and the offset of a true record, likely starts: at most one in each of so many stretches from there.
-Guess = Callable[[Column, int, int], Column]
+# Given the buffer, the offset of a true record and those of the stretches: at most one likely start in each.
+Guess = Callable[[Column, int, Column], Column]
 
 
 @dataclass(frozen=True)
@@ -32,24 +32,22 @@ class Layout:
     smallest: int
 
 
-def stretches(data: Column, begin: int, count: int, dtype: str = "u1") -> Column:
-    """A view of the searched part of each stretch, one a row."""
-    width = np.dtype(dtype).itemsize
-    return np.ndarray((count, SEARCHED // width), dtype, data, begin, (STRETCH, width))
-
-
 def walk(data: Column, begin: int, end: int, layout: Layout, guess: Guess | None) -> tuple[Column, int]:
-    """The offsets of the records from `begin` on, and that of the first which is incomplete or impossibly small."""
-    count = (end - begin) // STRETCH
-    if guess is None or count < 2 * FEWEST_CURSORS:
+    """The offsets of the records from `begin` on, and that of the first which is incomplete.
+
+    A record that claims less than the smallest size may end the walk or be returned, and nothing after it is sound.
+    """
+    if guess is None or end - begin < 2 * FEWEST_CURSORS * STRETCH:
         return _walk_in_order(data, begin, end, end, layout)
     sizes: Column = np.ndarray((end + 1,), layout.order + "u4", data, layout.size_at, (1,))
-    guesses = guess(data, begin, count)
-    candidates = _race(sizes, np.append(begin, guesses[(guesses > begin) & (guesses < end)]), end, layout)
-    following = candidates + sizes[candidates]
-    following += layout.overhead
-    # A run ends where the next candidate is not the next record. Its last record is left to the walk in order.
-    run_ends = np.append(np.flatnonzero(following[:-1] != candidates[1:]), len(candidates) - 1)
+    guesses = guess(data, begin, np.arange(begin + STRETCH, end - 2 * SEARCHED, STRETCH))
+    if len(guesses) < FEWEST_CURSORS:
+        return _walk_in_order(data, begin, end, end, layout)
+    candidates = _race(sizes, np.append(begin, guesses), end, layout)
+    # A run of candidates ends where a cursor missed the next one's start. Its last record is left to the walk in order.
+    lasts = candidates.searchsorted(guesses) - 1
+    missed = candidates[lasts] + sizes[candidates[lasts]] + layout.overhead != guesses
+    run_ends = np.append(lasts[missed], len(candidates) - 1)
 
     pieces, at = [], begin
     while True:
@@ -69,7 +67,7 @@ def walk(data: Column, begin: int, end: int, layout: Layout, guess: Guess | None
 def _race(sizes: Column, cursors: Column, end: int, layout: Layout) -> Column:
     """Every offset visited as each cursor advances to where the next one began, in rising order."""
     limits = np.append(cursors[1:], end)
-    visited = [np.empty(0, np.int32)]
+    visited = []
     while len(cursors) >= FEWEST_CURSORS:
         trail = np.empty((STEPS_A_ROUND + 1, len(cursors)), np.intp)
         trail[0] = cursors

@@ -79,7 +79,7 @@ def _read(frames: Frames, layer: Layer) -> tuple[Packets, Payloads, Column]:
     wanted = _is_packet(layer.kind)
     left_out = layer.kind[~wanted]
     if len(left_out):
-        layer = layer[wanted]
+        layer = Layer(**{name: column[wanted] for name, column in vars(layer).items()})  # a mask copies whole runs
     packets, start, captured = read_packets(frames.data, layer, frames.time[layer.frame])
     sound = _is_packet(layer.kind)
     if sound.all():

@@ -83,9 +83,11 @@ def unwrap(data: Column, layer: Layer) -> None:
 
 
 def _distinct(values: Column) -> list[int]:
-    if not len(values):
-        return []
-    return [int(values[0])] if values.min() == values.max() else np.flatnonzero(np.bincount(values)).tolist()
+    """Several times faster than `np.unique`, which hashes."""
+    if len(values) and values.min() != values.max():
+        values = np.sort(values)
+        return [int(values[0]), *values[1:][values[1:] != values[:-1]].tolist()]
+    return values[:1].tolist()
 
 
 def _skip(size: int, kind: int) -> Step:
