@@ -1,0 +1,1 @@
+"""Reads tables as their publishers saved them."""

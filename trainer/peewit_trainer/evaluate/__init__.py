@@ -1,0 +1,1 @@
+"""Measures models, and the tables they learn from."""

@@ -1,0 +1,1 @@
+"""Fits classifiers and writes them as ONNX graphs."""

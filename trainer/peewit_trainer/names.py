@@ -1,0 +1,15 @@
+"""The names that commands accept, apart from their code so that `--help` loads no library."""
+
+COUNTING_FILTERS = (
+    *("chi2", "info-gain", "mutual-info", "su"),
+    *("mrmr", "mifs", "mmifs", "multivariate-mi", "fcbf", "fcbf-sharp", "cfs", "ecofs"),
+)
+METHODS = (
+    *("pearson", *COUNTING_FILTERS, "mutual-info-knn"),
+    *("rfe", "forest", "logistic", "xgboost", "sfs-forward", "sfs-backward", "hybrid"),
+)
+SEARCHES = ("forward", "backward", "both", "best-first", "genetic")
+MODELS = ("dt", "knn", "rf", "gb", "mlp", "nb")
+TRANSFORMS = ("standard", "min-max", "robust", "yeo-johnson", "l2", "equal-width", "mdl")
+BALANCES = ("undersample", "smote-enn")
+PAPERS = ("iot-five-features", "filter-survey", "transform-then-select", "hybrid-selection", "binned-information-gain")

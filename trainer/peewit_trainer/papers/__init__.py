@@ -1,0 +1,1 @@
+"""Runs the protocols of five papers, and sets our figures beside theirs."""

@@ -1,0 +1,1 @@
+"""Splits, balances, transforms and bins rows, learning from the training part only."""

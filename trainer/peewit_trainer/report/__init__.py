@@ -1,0 +1,1 @@
+"""Turns a comparison into one self-contained page."""

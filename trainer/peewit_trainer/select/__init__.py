@@ -1,0 +1,1 @@
+"""Feature selectors, each of which works in a scikit-learn `Pipeline`."""
