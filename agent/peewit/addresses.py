@@ -1,0 +1,61 @@
+"""Addresses as the columns hold them, and as people write them."""
+
+from collections.abc import Iterable
+from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
+
+import numpy as np
+
+from peewit.columns import Column
+from peewit.decode.packets import IPV4_MAPPED
+
+# The high half of the stand-in for a sender that has no address yet. The low half is its MAC.
+NO_ADDRESS = 0x0100 << 48  # 100::/64 is set aside for discarding (RFC 6666)
+_LOW = (1 << 64) - 1
+_FOLD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def folded(high: Column, low: Column) -> Column:
+    """One word for an address. IPv4 keeps its low half."""
+    mixed = high * _FOLD
+    mixed ^= mixed >> np.uint64(29)
+    return mixed ^ low
+
+
+def subnet(high: Column, low: Column) -> Column:
+    """One word for an address's neighbourhood: an IPv4 /24 or an IPv6 /64."""
+    return np.where(high == 0, low >> np.uint64(8), high)
+
+
+def is_group(high: Column, low: Column) -> Column:
+    """Multicast, or the IPv4 broadcast address."""
+    ipv4 = (low >> np.uint64(28) == (IPV4_MAPPED >> 28 | 0xE)) | (low == IPV4_MAPPED | 0xFFFFFFFF)
+    return (ipv4 & (high == 0)) | (high >> np.uint64(56) == 0xFF)
+
+
+def within(high: Column, low: Column, networks: Iterable[IPv4Network | IPv6Network]) -> Column:
+    found = np.zeros(len(low), bool)
+    for network in networks:
+        first, mask = parse_address(str(network.network_address)), ~int(network.hostmask)
+        found |= (low & np.uint64(mask & _LOW) == first & _LOW) & (high & np.uint64(mask >> 64 & _LOW) == first >> 64)
+    return found
+
+
+def whole(high: int, low: int) -> int:
+    return int(high) << 64 | int(low)
+
+
+def parse_address(text: str) -> int:
+    address = ip_address(text)
+    return int(address) | (IPV4_MAPPED if address.version == 4 else 0)
+
+
+def address_text(address: int) -> str | None:
+    if address >> 64 == NO_ADDRESS:
+        return None
+    if address >> 32 == IPV4_MAPPED >> 32:
+        return "{}.{}.{}.{}".format(*(address & 0xFFFFFFFF).to_bytes(4))
+    return str(IPv6Address(address))
+
+
+def mac_text(mac: int) -> str | None:
+    return mac.to_bytes(6).hex(":") if mac else None

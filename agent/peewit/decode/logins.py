@@ -1,0 +1,103 @@
+"""Marks a server's answers to logins: by their words in the clear, and by their sizes in SSH."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from peewit.columns import Column
+from peewit.decode import marks as mark
+from peewit.decode.marks import Marks, port_set
+from peewit.decode.packets import ACK, SYN, Packets, Payloads
+from peewit.decode.text import heads, matching, word
+
+TELNET_PORTS = (23, 2323)
+_TELNET = port_set(*TELNET_PORTS)
+_MAIL = port_set(110, 143)
+_TELNET_REFUSAL = re.compile(rb"incorrect|(login|authentication) fail|(invalid|wrong|bad) (pass|user|login)|denied")
+_MAIL_REFUSAL = re.compile(rb"^(-err|\S+ no) .*(auth|login|pass)")
+# FTP, SMTP and Redis, on any port.
+_REFUSALS = [word(b"530 "), word(b"535 "), word(b"-WRO")]
+_WELCOMES = [word(b"230 "), word(b"235 ")]
+_SSH_BANNER = word(b"SSH-")
+OPENINGS = [*_REFUSALS, *_WELCOMES, _SSH_BANNER]
+
+_KEY_EXCHANGE_BYTES = 500  # a server sends more than this before anything is encrypted
+_ANSWER_SIZES = range(24, 132, 4)  # of the short encrypted messages that answer a login
+_MOST_SSH_LOGINS = 2048
+
+
+def mark_plain_logins(payloads: Payloads, rows: Column, openings: Column, found: Marks) -> None:
+    """`rows` are TCP payloads, and `openings` their first words."""
+    found.refusals[rows[np.isin(openings, _REFUSALS)]] = 1
+    welcomes = rows[np.isin(openings, _WELCOMES)]
+    found.refusals[welcomes] = -1
+    found.marks[welcomes] |= mark.LOGIN_ACCEPTED
+
+
+def mark_worded_refusals(payloads: Payloads, rows: Column, ports: Column, found: Marks) -> None:
+    """`rows` are TCP payloads, and `ports` their source ports."""
+    for servers, refusal in (_TELNET, _TELNET_REFUSAL), (_MAIL, _MAIL_REFUSAL):
+        if len(sent := rows[servers.take(ports)]):
+            found.refusals[sent[matching(refusal.search, heads(payloads, sent, 64))]] = 1
+
+
+@dataclass(slots=True)
+class _SshLogin:
+    first_seq: int
+    last_offset: int = 0
+    service_size: int = 0
+    refusal_size: int = 0
+    refusals: int = 0
+    others: int = 0
+
+
+class SshLogins:
+    """Follows the sizes of a server's first encrypted messages (RFC 4252).
+
+    The first accepts the service and the second refuses a login, as does any later one of its size. Success is the
+    only message shorter than the first.
+    """
+
+    def __init__(self) -> None:
+        self._logins: dict[tuple[int, int, int, int], _SshLogin] = {}
+
+    def mark(self, packets: Packets, tcp: Column, banners: Column, found: Marks) -> None:
+        """`tcp` says which packets are TCP; `banners` are the rows whose payload begins like SSH."""
+        # Headers alone are enough on the usual port. Elsewhere the side with the lower port is the server.
+        banners = banners[packets.src_port[banners] < packets.dst_port[banners]]
+        ports = {22, *packets.src_port[banners].tolist(), *(connection[2] for connection in self._logins)}
+        served = packets.src_port == 22 if len(ports) == 1 else port_set(*ports).take(packets.src_port)
+        rows = np.flatnonzero(served & tcp)
+        sizes = packets.payload_length.take(rows)
+        begins = np.isin(rows, banners) | ((packets.flags.take(rows) == SYN | ACK) & (packets.src_port[rows] == 22))
+        wanted = begins | ((sizes >= _ANSWER_SIZES.start) & (sizes < _ANSWER_SIZES.stop) & (sizes % 4 == 0))
+        rows = rows[wanted]
+        columns = (packets.src_low, packets.dst_low, packets.src_port, packets.dst_port)
+        connections = zip(*(column.take(rows).tolist() for column in columns), strict=True)
+        details = (rows, begins[wanted], packets.seq.take(rows), sizes[wanted])
+        for connection, row, begin, seq, size in zip(connections, *(d.tolist() for d in details), strict=True):
+            if begin:
+                self._logins[connection] = _SshLogin(seq)
+                if len(self._logins) > _MOST_SSH_LOGINS:
+                    del self._logins[next(iter(self._logins))]
+            elif login := self._logins.get(connection):
+                offset = (seq - login.first_seq) & 0xFFFFFFFF
+                if offset <= max(login.last_offset, _KEY_EXCHANGE_BYTES):
+                    continue  # too early, or sent again
+                login.last_offset = offset
+                if not login.service_size:
+                    login.service_size = size
+                elif size < login.service_size or login.others >= 4:
+                    found.refusals[row] = -min(login.refusals, 127)
+                    found.marks[row] |= mark.LOGIN_ACCEPTED
+                    del self._logins[connection]
+                elif login.refusal_size in (0, size):
+                    found.refusals[row] = 1
+                    login.refusal_size, login.refusals, login.others = size, login.refusals + 1, 0
+                else:
+                    login.others += 1
+
+
+def ssh_banners(rows: Column, openings: Column) -> Column:
+    return rows[openings == _SSH_BANNER]

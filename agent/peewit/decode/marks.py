@@ -1,0 +1,38 @@
+"""What is read from payloads: a few numbers a packet. The payloads themselves go no further."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from peewit.columns import Column, Columns
+
+REQUEST = 1  # asks a server for work: an HTTP request, or a query to a UDP service
+HTTP_REQUEST = 2  # `token` stands for its path
+HTTP_ERROR = 4
+INJECTION = 8  # a request that holds the syntax of SQL, a shell, a script or a climb out of the web root
+LOGIN_FORM = 16
+LOGIN_ACCEPTED = 32
+COUNTED = REQUEST | HTTP_REQUEST | HTTP_ERROR | INJECTION | LOGIN_FORM | LOGIN_ACCEPTED  # by features
+DNS_ANSWER = 64  # `token` is the transaction id above a digest of the answer
+DNS_QUERY = 128  # `token` is the transaction id, placed likewise
+CLAIM = 256  # ARP or neighbour discovery: `token` is the MAC said to hold the source address
+DHCP_OFFER = 512  # or acknowledgement: `token` stands for the client and transaction, `ack` for the settings
+
+
+@dataclass
+class Marks(Columns):
+    marks: Column  # uint16: the bits above
+    refusals: Column  # int8: logins that this packet refuses; negative when an accepted login excuses earlier ones
+    token: Column  # uint64: by default the bytes that count up in a stream: TCP's numbers or a datagram's first 12
+
+    @classmethod
+    def blank(cls, count: int) -> Self:
+        return cls(np.zeros(count, np.uint16), np.zeros(count, np.int8), np.zeros(count, np.uint64))
+
+
+def port_set(*ports: int) -> Column:
+    """A table that says of each port number whether it is one of these."""
+    table = np.zeros(1 << 16, bool)
+    table[list(ports)] = True
+    return table

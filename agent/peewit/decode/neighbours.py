@@ -1,0 +1,66 @@
+"""Marks who claims an address on the link, and who hands addresses out."""
+
+from zlib import crc32
+
+import numpy as np
+
+from peewit.addresses import NO_ADDRESS
+from peewit.columns import Column
+from peewit.decode import marks as mark
+from peewit.decode.marks import Marks
+from peewit.decode.packets import ARP, IPV4_MAPPED, Packets, Payloads
+from peewit.decode.text import heads
+
+ARP_REQUEST, ARP_REPLY = 1, 2
+_SOLICITATION, _ADVERTISEMENT = 135, 136
+_DHCP_OPTIONS, _DHCP_BYTES = 240, 400
+_ROUTER, _NAME_SERVER, _END = 3, 6, 255
+
+
+def mark_arp(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:
+    found.token[rows] = payloads.head(rows, 16).view(">u8")[:, 1] >> np.uint64(16)
+    _mark_claims(packets, rows, packets.src_low.take(rows) == IPV4_MAPPED, found)
+
+
+def mark_neighbour_discovery(packets: Packets, payloads: Payloads, icmp6: Column, found: Marks) -> None:
+    """Rewrites IPv6 neighbour discovery as the ARP that it stands for, so that one logic serves both."""
+    kinds = packets.flags.take(icmp6)
+    rows = icmp6[((kinds == _SOLICITATION) | (kinds == _ADVERTISEMENT)) & (payloads.captured.take(icmp6) >= 16)]
+    body = heads(payloads, rows, 24).view(">u8")
+    asks = packets.flags.take(rows) == _SOLICITATION
+    packets.dst_high[rows[asks]], packets.dst_low[rows[asks]] = body[asks, 0], body[asks, 1]
+    packets.src_high[rows[~asks]], packets.src_low[rows[~asks]] = body[~asks, 0], body[~asks, 1]
+    packets.protocol[rows] = ARP
+    packets.flags[rows] = np.where(asks, ARP_REQUEST, ARP_REPLY)
+    has_link_option = np.isin(body[:, 2] >> np.uint64(48), (0x0101, 0x0201)) & (payloads.captured.take(rows) >= 24)
+    found.token[rows] = np.where(has_link_option, body[:, 2] & np.uint64((1 << 48) - 1), packets.src_mac.take(rows))
+    _mark_claims(packets, rows, (packets.src_high.take(rows) | packets.src_low.take(rows)) == 0, found)
+
+
+def _mark_claims(packets: Packets, rows: Column, nameless: Column, found: Marks) -> None:
+    found.marks[rows[~nameless]] |= mark.CLAIM
+    # Devices that check whether an address is free all send from the zero address; their MACs tell them apart.
+    rows = rows[nameless]
+    packets.src_high[rows], packets.src_low[rows] = NO_ADDRESS, found.token.take(rows)
+
+
+def mark_dhcp_offers(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:
+    """`rows` go from the DHCP server's port to the client's."""
+    messages = heads(payloads, rows, _DHCP_BYTES)
+    offers = (messages[:, 0] == 2) & messages[:, 16:20].any(axis=1)  # a reply that gives an address
+    for row, message in zip(rows[offers].tolist(), map(bytes, messages[offers]), strict=True):
+        found.marks[row] |= mark.DHCP_OFFER
+        found.token[row] = crc32(message[28:34]) << 32 | int.from_bytes(message[4:8])
+        options = dhcp_options(message)
+        packets.ack[row] = crc32(options.get(_ROUTER, b"") + options.get(_NAME_SERVER, b""))
+
+
+def dhcp_options(message: bytes) -> dict[int, bytes]:
+    options, at = {}, _DHCP_OPTIONS
+    message = message.rstrip(b"\0")
+    while at + 1 < len(message) and message[at] != _END:
+        if message[at]:
+            options[message[at]] = message[at + 2 : at + 2 + message[at + 1]]
+            at += 1 + message[at + 1]
+        at += 1
+    return options

@@ -1,0 +1,41 @@
+"""Searches the beginnings of many payloads at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from peewit.columns import Column
+from peewit.decode.packets import Payloads, gather
+
+
+def word(text: bytes) -> int:
+    """Up to four bytes as `first_words` gives them."""
+    return int.from_bytes(text, "little")
+
+
+def first_words(payloads: Payloads, rows: Column) -> Column:
+    return payloads.head(rows, 4).view("<u4").ravel()
+
+
+def heads(payloads: Payloads, rows: Column, width: int) -> Column:
+    """The first bytes of these payloads as a matrix, zero past what was captured."""
+    return _masked(payloads.head(rows, width), payloads.captured.take(rows))
+
+
+def tails(payloads: Payloads, rows: Column, width: int) -> Column:
+    """The last captured bytes of these payloads, likewise."""
+    captured = payloads.captured.take(rows)
+    return _masked(gather(payloads.data, payloads.start.take(rows) + np.maximum(captured - width, 0), width), captured)
+
+
+def _masked(matrix: Column, lengths: Column) -> Column:
+    short = np.flatnonzero(lengths < matrix.shape[1])
+    matrix[short] *= np.arange(matrix.shape[1], dtype=np.int32) < lengths.take(short)[:, None]
+    return matrix
+
+
+def matching(search: Callable[[bytes], object], texts: Column) -> Column:
+    """Which rows of a byte matrix the search finds something in, once they are in lower case."""
+    lines = texts.view(f"S{texts.shape[1]}").ravel().tolist()
+    found = {line: bool(search(line.lower())) for line in set(lines)}
+    return np.fromiter(map(found.__getitem__, lines), bool, len(lines))

@@ -1,0 +1,136 @@
+"""Finds a MAC that claims another's address, in ARP or IPv6 neighbour discovery.
+
+An address changing hands is ordinary: DHCP hands it on, and phones change their MAC. A forger differs in that it
+keeps pushing its claim unasked, keeps an address of its own, or keeps taking the address back from its owner.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from peewit.addresses import address_text, folded, whole
+from peewit.columns import SECOND
+from peewit.decode import marks as mark
+from peewit.decode.neighbours import ARP_REPLY
+from peewit.detect.direct import forgery
+from peewit.detect.recent import Recent
+from peewit.detect.verdict import Finding, Host, Verdict
+from peewit.features.extractor import Step
+from peewit.features.tables import NEVER, LastSeen
+from peewit.keys import key_of
+
+OWNER_MEMORY = 4 * 3600  # seconds for which a silent owner is remembered
+DISPUTE_MEMORY = 120
+ANSWER_WAIT = 3  # a reply any later than this after its request counts as unasked
+REPEATS = 3  # seconds in which a claim must be pushed, or the address taken back
+_GROUP_MAC = 1 << 40
+_MOST_DISPUTES, _MOST_VERDICTS_A_SECOND = 2048, 16
+
+
+@dataclass(slots=True)
+class _Claim:
+    """One MAC's recent hold on one address."""
+
+    began: int
+    last: int = NEVER
+    rival: int = 0  # the MAC that held the address before
+    defends: bool = False  # it held the address before its rival came
+    pushes: set[int] = field(default_factory=set)  # seconds with a claim that nobody had asked for
+    aimed: set[int] = field(default_factory=set)  # those with such a reply sent to one host
+    takings: set[int] = field(default_factory=set)  # seconds in which it took the address from another MAC
+    returns: int = 0  # times that it came back to the address from another of its own
+
+
+class ArpCheck:
+    def __init__(self) -> None:
+        self._owners = LastSeen(16384, OWNER_MEMORY, values=1)
+        self._addresses = LastSeen(16384, OWNER_MEMORY, values=2)
+        self._questions = LastSeen(4096, ANSWER_WAIT, values=1)
+        self.tables = [self._owners.table, self._addresses.table, self._questions.table]
+        self._claims: Recent[tuple[int, int], _Claim] = Recent(_MOST_DISPUTES)
+        self._other_address: Recent[int, int] = Recent(_MOST_DISPUTES)
+        self._spoken = (NEVER, 0)  # in which second, and how many verdicts
+
+    def judge(self, step: Step) -> list[Verdict]:
+        packets = step.packets
+        at = np.flatnonzero((packets.marks & mark.CLAIM != 0) & (packets.token != 0))
+        if not len(at):
+            return []
+        seconds, macs, vlans = packets.clock.take(at) // SECOND, packets.token.take(at), packets.vlan.take(at)
+        high, low = packets.src_high.take(at), packets.src_low.take(at)
+        claimed, asked = folded(high, low), folded(packets.dst_high.take(at), packets.dst_low.take(at))
+        replies = packets.flags.take(at) == ARP_REPLY
+
+        owned, owners = self._owners.swap(key_of(claimed, vlans), seconds, macs)
+        used, old_high, old_low = self._addresses.swap(key_of(macs, vlans, high != 0), seconds, high, low)
+        question = key_of(np.where(replies, asked, claimed), np.where(replies, claimed, asked), vlans)
+        when, was_reply = self._questions.swap(question, seconds, replies.astype(np.uint64))
+        # A second reply in the same moment answers the same question.
+        unasked = replies & ((when == NEVER) | ((was_reply != 0) & (when < seconds)))
+        # Somebody who passes on a true claim, as a forger does when it tidies up, is not pushing its own.
+        own_voice = (packets.src_mac.take(at) == macs) | (packets.src_mac.take(at) == 0)
+        aimed = unasked & own_voice & (packets.dst_mac.take(at) & _GROUP_MAC == 0)
+        pushed = (unasked | (claimed == asked)) & own_voice
+        rivals = np.where((owned != NEVER) & (owners != macs), owners, 0)
+        moved = (used != NEVER) & ((old_high != high) | (old_low != low))
+
+        notable = np.flatnonzero(pushed | moved | (rivals != 0))
+        columns = (at, seconds, high, low, macs, rivals, pushed, aimed, moved, old_high, old_low)
+        verdicts = []
+        for packet, second, *event in zip(*(column.take(notable).tolist() for column in columns), strict=True):
+            address, mac, rival, was_pushed, was_aimed, has_moved = whole(*event[:2]), *event[2:7]
+            claim = self._note(address, mac, second, rival, whole(*event[7:]) if has_moved else None)
+            for seen, happened in (claim.pushes, was_pushed), (claim.aimed, was_aimed), (claim.takings, rival):
+                if happened and len(seen) < 100:
+                    seen.add(second)
+            if (was_pushed or rival) and self._is_forged(address, mac, claim) and self._may_speak(second):
+                verdicts.append(self._verdict(step, packet, address, mac, claim))
+        return verdicts
+
+    def _note(self, address: int, mac: int, second: int, rival: int, left: int | None) -> _Claim:
+        claim = self._claims.get((address, mac))
+        if claim is None or second - claim.last > DISPUTE_MEMORY:
+            claim = _Claim(second)
+        elif left is not None:
+            claim.returns += 1
+        claim.last = second
+        self._claims[address, mac] = claim
+        if rival and not claim.rival:
+            theirs = self._claims.get((address, rival))
+            claim.rival, claim.defends = rival, theirs is not None and theirs.rival == mac and not theirs.defends
+        if left is not None and not self._is_disputed(left, mac):
+            self._other_address[mac] = left
+        return claim
+
+    def _is_disputed(self, address: int, mac: int) -> bool:
+        claim = self._claims.get((address, mac))
+        return claim is not None and bool(claim.aimed or (claim.rival and not claim.defends))
+
+    def _is_forged(self, address: int, mac: int, claim: _Claim) -> bool:
+        other = self._other_address.get(mac, address)
+        two_faced = claim.returns > 0 or other != address
+        if not claim.rival:
+            # An IPv6 host has several addresses as a matter of course.
+            return len(claim.aimed) >= REPEATS and two_faced and address >> 64 == 0
+        theirs = self._claims.get((address, claim.rival)) or _Claim(NEVER)
+        if len(claim.aimed) >= REPEATS:
+            return len(claim.aimed) >= len(theirs.aimed)
+        # A host with two interfaces on one link answers for both its addresses on both.
+        mirrored = other != address and (other, claim.rival) in self._claims
+        insists = len(claim.takings) >= REPEATS or (len(claim.pushes) >= REPEATS and claim.returns > 0)
+        louder = (len(claim.pushes), not claim.defends) > (len(theirs.pushes), claim.defends)
+        return insists and louder and not mirrored
+
+    def _may_speak(self, second: int) -> bool:
+        self._spoken = second, self._spoken[1] + 1 if self._spoken[0] == second else 1
+        return self._spoken[1] <= _MOST_VERDICTS_A_SECOND
+
+    def own_address(self, mac: int) -> int | None:
+        """An address that the MAC has used beside those that it forged."""
+        other = self._other_address.get(mac)
+        return None if other is None or self._is_disputed(other, mac) else other
+
+    def _verdict(self, step: Step, packet: int, address: int, mac: int, claim: _Claim) -> Verdict:
+        deed = f"claimed the address {address_text(address)}" + (", which another device holds" if claim.rival else "")
+        finding = Finding("address_claims", len(claim.pushes | claim.takings), 0)
+        return forgery(step, packet, "arp", Host(self.own_address(mac), mac), Host(address, claim.rival), deed, finding)

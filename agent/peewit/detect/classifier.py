@@ -1,0 +1,147 @@
+"""Scores rows with the model, and gathers those that it flags into verdicts."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+
+from peewit.addresses import whole
+from peewit.columns import Column
+from peewit.decode.packets import ARP, ICMP, ICMP6, TCP, UDP
+from peewit.detect.metadata import BENIGN
+from peewit.detect.model import Model
+from peewit.detect.verdict import KINDS, Finding, Host, Kind, Side, Verdict
+from peewit.features.catalogue import CATALOGUE
+from peewit.features.context import Context
+from peewit.features.extractor import Step
+from peewit.keys import Groups, Spans, changes, key_of
+
+MOST_SUBJECTS = 32  # verdicts of one kind in a second; the smaller ones beyond are gathered into one
+MOST_HOSTS = 512  # listed on a side of a verdict
+_MOST_PORTS = 8
+_PACKETS_A_VOTE = 50  # a heavy row is more evidence than a light one
+_MOST_FINDINGS = 4
+_PROTOCOLS = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMP6: "icmp", ARP: "arp", 47: "gre", 50: "esp", 132: "sctp"}
+
+
+class Classifier:
+    def __init__(self, model: Model) -> None:
+        self._model, metadata = model, model.metadata
+        self._kinds: list[Kind] = sorted({KINDS.get(name, "anomaly") for name in metadata.classes if name != BENIGN})
+        kinds = [None if name == BENIGN else KINDS.get(name, "anomaly") for name in metadata.classes]
+        self._classes_of_kind = np.array([[of == kind for kind in self._kinds] for of in kinds], np.float32)
+        self._thresholds = np.array([metadata.thresholds.get(kind, 0.5) for kind in self._kinds], np.float32)
+        self._benign = metadata.classes.index(BENIGN) if BENIGN in metadata.classes else None
+        self._usual = np.array([metadata.usual.get(name, 0) for name in metadata.features], np.float32)
+
+    def judge(self, step: Step, values: Column) -> list[Verdict]:
+        """The verdicts on a step's rows, given their features."""
+        rows = step.context.rows
+        if not len(rows):
+            return []
+        probabilities = self._model.score(values)
+        if self._benign is None:
+            at = np.arange(len(rows))
+        else:
+            at = np.flatnonzero(probabilities[:, self._benign] <= 1 - self._thresholds.min() + 1e-6)
+        if not len(at):
+            return []
+        by_kind = self._by_kind(probabilities.take(at, axis=0))
+        kinds, chances = by_kind.argmax(axis=1), by_kind.max(axis=1)
+        sure = chances >= self._thresholds.take(kinds)
+        verdicts = []
+        for number in np.unique(kinds[sure]):
+            mine = sure & (kinds == number)
+            flagged, chance = at[mine], chances[mine]
+            seconds = Spans(changes(rows.second.take(flagged)))
+            for start, stop in zip(seconds.starts, seconds.stops, strict=True):
+                verdicts += self._of_second(step, values, number, flagged[start:stop], chance[start:stop])
+        return verdicts
+
+    def _by_kind(self, probabilities: Column) -> Column:
+        return (probabilities[:, :, None] * self._classes_of_kind).sum(axis=1)
+
+    def _of_second(self, step: Step, values: Column, number: int, at: Column, chances: Column) -> list[Verdict]:
+        # A flood has one victim and any number of sources. Everything else has one attacker.
+        rows, end = step.context.rows, int(self._kinds[number] == "dos")
+        subjects = Groups(key_of(rows.hosts[end].take(at)))
+        ranked = np.lexsort((subjects.order.take(subjects.starts), -subjects.sizes))
+        verdicts = []
+        for subject in ranked[:MOST_SUBJECTS]:
+            own = subjects.order[subjects.starts[subject] : subjects.stops[subject]]
+            address = whole(rows.highs[end][at[own[0]]], rows.lows[end][at[own[0]]])
+            verdicts.append(self._verdict(step, values, number, address, at.take(own), chances.take(own)))
+        if len(ranked) > MOST_SUBJECTS:
+            rest = np.sort(subjects.order[np.isin(subjects.index, ranked[MOST_SUBJECTS:])])
+            verdicts.append(self._verdict(step, values, number, None, at.take(rest), chances.take(rest)))
+        return verdicts
+
+    def _verdict(
+        self, step: Step, values: Column, number: int, subject: int | None, at: Column, chances: Column
+    ) -> Verdict:
+        context, rows = step.context, step.context.rows
+        weights = rows.weight.take(at)
+        packets = np.maximum(rows.client_count.take(at), 1) * weights
+        protocols, ports = rows.protocol.take(at), rows.ports[1].take(at)
+        protocol = int(np.bincount(protocols, packets).argmax())
+        last = rows.last.take(at)
+        second, kind = int(rows.second[at[0]]), self._kinds[number]
+        # The row that speaks for the rest: of the surest, the one with the most going on.
+        surest = at[chances == chances.max()]
+        example = values[surest[values.take(surest, axis=0).sum(axis=1).argmax()]].copy()
+        return Verdict(
+            second=second,
+            time=step.end_of(second) + int((rows.packets.time.take(last) - rows.packets.clock.take(last)).max()),
+            first_seen=int(rows.packets.time.take(rows.first.take(at)).min()),
+            last_seen=int(rows.packets.time.take(last).max()),
+            kind=kind,
+            detector="model",
+            subject=subject,
+            source=_side(context, 0, at, packets),
+            target=_side(context, 1, at, packets),
+            packets=int(packets.sum()),
+            protocol=_PROTOCOLS.get(protocol, "ip"),
+            support=float(weights.sum() + packets.sum() / _PACKETS_A_VOTE),
+            confidence=float(chances.mean()) * self._model.metadata.quality.get(f"precision_{kind}", 1),
+            findings=partial(self._explain, example, number),
+            ports=_busiest(ports, packets * (ports != 0)),
+            could_be_reply=bool((context.looks_like_reply.take(at) | (protocols == ARP)).mean() > 0.5),
+        )
+
+    def _explain(self, row: Column, number: int) -> list[Finding]:
+        """The unusual features without which the model would be less sure, the most telling first."""
+        trials = np.tile(row, (len(row) + 1, 1))
+        np.fill_diagonal(trials, self._usual)
+        chances = self._by_kind(self._model.score(trials))[:, number]
+        losses, names = chances[-1] - chances[:-1], self._model.metadata.features
+        excess = np.log1p(np.maximum(row, 0)) - np.log1p(np.maximum(self._usual, 0))
+        ranked = sorted(
+            range(len(row)), key=lambda at: (losses[at] < 0.05, CATALOGUE[names[at]].most == 1, -excess[at])
+        )
+        telling = [at for at in ranked if losses[at] >= 0.05] or ranked[:2]
+        return [Finding(names[at], float(row[at])) for at in telling[:_MOST_FINDINGS]]
+
+
+def _side(context: Context, end: int, at: Column, packets: Column) -> Side:
+    rows = context.rows
+    _, first, index, flows = np.unique(
+        rows.hosts[end].take(at), return_index=True, return_inverse=True, return_counts=True
+    )
+    sums = np.bincount(index, packets).astype(np.int64)
+    # A host with one row in a sampled crowd stands for as many hosts as that row does for flows.
+    stands_for = np.where(flows == 1, rows.weight.take(at.take(first)), 1)
+    ranked = np.lexsort((first, -sums))
+    listed = ranked[:MOST_HOSTS]
+    stands_for[listed[-1]] += stands_for.take(ranked[MOST_HOSTS:]).sum()
+    shown = at.take(first.take(listed))
+    addresses = map(whole, rows.highs[end].take(shown).tolist(), rows.lows[end].take(shown).tolist())
+    hosts = list(map(Host, addresses, rows.macs[end].take(shown).tolist()))
+    crowd = {host: count for host, count in zip(hosts, stands_for.take(listed).tolist(), strict=True) if count > 1}
+    return Side(Counter(dict(zip(hosts, sums.take(listed).tolist(), strict=True))), crowd)
+
+
+def _busiest(ports: Column, packets: Column) -> Counter[int]:
+    distinct, index = np.unique(ports, return_inverse=True)
+    sums = np.bincount(index, packets).astype(np.int64)
+    top = np.argsort(-sums, kind="stable")[:_MOST_PORTS]
+    return +Counter(dict(zip(distinct.take(top).tolist(), sums.take(top).tolist(), strict=True)))

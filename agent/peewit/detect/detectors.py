@@ -1,0 +1,72 @@
+"""Runs every detector over a step, and hands their verdicts on in order of time."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from peewit.detect.answers import DhcpCheck, DnsCheck
+from peewit.detect.arp import ArpCheck
+from peewit.detect.baseline import Baselines
+from peewit.detect.classifier import Classifier
+from peewit.detect.habits import PERIOD
+from peewit.detect.model import Model
+from peewit.detect.network import Network
+from peewit.detect.settings import DetectionSettings
+from peewit.detect.verdict import Host, Verdict
+from peewit.features import catalogue
+from peewit.features.extractor import Step
+from peewit.keys import Spans, changes
+
+
+class Detectors:
+    def __init__(self, model: Model, settings: DetectionSettings) -> None:
+        self.network = Network(settings.home_networks)
+        self.baselines = Baselines(self.network, model.metadata.features)
+        self._arp, self._dns, self._dhcp = ArpCheck(), DnsCheck(), DhcpCheck(self.network)
+        self.tables = [self.network.table, *self._arp.tables, *self._dns.tables]
+        self.reconfigure(model, settings)
+
+    def reconfigure(self, model: Model, settings: DetectionSettings) -> None:
+        self._metadata, self._classifier = model.metadata, Classifier(model)
+        self.network.home = settings.home_networks
+        self.baselines.use_features(model.metadata.features)
+
+    def runs_network(self, host: Host, second: int) -> bool:
+        return self.network.routes(host, second) or self._dhcp.is_server(host.mac, second)
+
+    def usual(self, host: Host | None, feature: str) -> float | None:
+        learned = None if host is None else self.baselines.usual(host, feature)
+        return self._metadata.usual.get(feature) if learned is None else learned
+
+    def judge(self, step: Step, in_incident: Callable[[int, int], bool]) -> Iterator[Verdict]:
+        """`in_incident(second, address)` is asked only once every earlier verdict has been taken."""
+        context = step.context
+        values = catalogue.compute(context, self._metadata.features)
+        self.network.observe(context)
+        verdicts = self._classifier.judge(step, values)
+        verdicts.sort(key=lambda verdict: (verdict.second, -verdict.support))
+        verdicts += self._arp.judge(step) + self._dns.judge(step) + self._dhcp.judge(step)
+        waiting = deque(sorted(verdicts, key=lambda verdict: verdict.second))
+
+        activity = self.baselines.activity(context)
+        periods = Spans(changes(activity.second // PERIOD))
+        for start, stop in zip(periods.starts.tolist(), periods.stops.tolist(), strict=True):
+            second = int(activity.second[start])
+            yield from self._through(second - 1, waiting, in_incident)
+            self.baselines.observe(context, values, activity[start:stop])
+        yield from self._through(step.through, waiting, in_incident)
+        yield from waiting
+
+    def finish(self, second: int, in_incident: Callable[[int, int], bool]) -> list[Verdict]:
+        return self.baselines.end_period(second, lambda address: in_incident(second, address))
+
+    def _through(
+        self, second: int, waiting: deque[Verdict], in_incident: Callable[[int, int], bool]
+    ) -> Iterator[Verdict]:
+        """The waiting verdicts up to this second, with those on a period that ends by then in their place."""
+        end = self.baselines.period_end
+        if end is not None and end <= second:
+            while waiting and waiting[0].second <= end:
+                yield waiting.popleft()
+            yield from self.baselines.end_period(end, lambda address: in_incident(end, address))
+        while waiting and waiting[0].second <= second:
+            yield waiting.popleft()

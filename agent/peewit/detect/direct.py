@@ -1,0 +1,41 @@
+"""What the direct checks share."""
+
+from peewit.addresses import whole
+from peewit.columns import SECOND
+from peewit.detect.verdict import CERTAIN, Finding, Host, Side, Verdict
+from peewit.features.extractor import Step
+
+# Such checks see facts, but a fact can have an innocent cause: a misconfigured device forges as an attacker does.
+_CONFIDENCE = 0.95
+
+
+def sender(step: Step, packet: int) -> Host:
+    packets = step.packets
+    return Host(whole(packets.src_high[packet], packets.src_low[packet]), int(packets.src_mac[packet]))
+
+
+def recipient(step: Step, packet: int) -> Host:
+    packets = step.packets
+    return Host(whole(packets.dst_high[packet], packets.dst_low[packet]), int(packets.dst_mac[packet]))
+
+
+def forgery(step: Step, packet: int, detector: str, forger: Host, victim: Host, deed: str, finding: Finding) -> Verdict:
+    """The verdict that this packet shows a forgery."""
+    time, clock = int(step.packets.time[packet]), int(step.packets.clock[packet])
+    return Verdict(
+        second=clock // SECOND,
+        time=step.end_of(clock // SECOND) + time - clock,
+        first_seen=time,
+        last_seen=time,
+        kind="spoofing",
+        detector=detector,
+        subject=forger.mac,
+        source=Side.of(forger),
+        target=Side.of(victim),
+        packets=1,
+        protocol=detector,
+        support=CERTAIN,
+        confidence=_CONFIDENCE,
+        findings=lambda: [finding],
+        deed=deed,
+    )

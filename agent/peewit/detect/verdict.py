@@ -1,0 +1,64 @@
+"""What a detector says about one second."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+# Alert categories that differ only in who takes part are one kind: `ddos` is a `dos`, and `mirai` a `recon`.
+Kind = Literal["dos", "recon", "bruteforce", "web", "spoofing", "anomaly"]
+KINDS: dict[str, Kind] = {
+    "dos": "dos",
+    "ddos": "dos",
+    "recon": "recon",
+    "mirai": "recon",
+    "bruteforce": "bruteforce",
+    "web": "web",
+    "spoofing": "spoofing",
+    "anomaly": "anomaly",
+}
+CERTAIN = 1000.0  # support that needs no second opinion
+
+
+class Host(NamedTuple):
+    address: int | None
+    mac: int = 0  # zero when unknown
+
+
+class Finding(NamedTuple):
+    feature: str
+    value: float
+    usual: float | None = None  # the device's own habit fills this in where the detector cannot
+
+
+@dataclass
+class Side:
+    """The hosts on one side of a verdict."""
+
+    packets: Counter[Host] = field(default_factory=Counter)
+    stands_for: dict[Host, int] = field(default_factory=dict)  # hosts of a sampled crowd, where more than one
+
+    @classmethod
+    def of(cls, host: Host, packets: int = 1) -> "Side":
+        return cls(Counter({host: packets}))
+
+
+@dataclass
+class Verdict:
+    second: int  # by the pipeline's clock
+    time: int  # when it was decided, in the packets' own nanoseconds
+    first_seen: int
+    last_seen: int
+    kind: Kind
+    detector: str
+    subject: object  # verdicts of one kind and subject are one incident; None gathers those too many to tell apart
+    source: Side
+    target: Side
+    packets: int
+    protocol: str | None
+    support: float  # how much evidence this is; one ordinary row gives about 1
+    confidence: float
+    findings: Callable[[], list[Finding]]  # costly, so only called for an alert
+    ports: Counter[int] = field(default_factory=Counter)  # packets to the busiest target ports
+    could_be_reply: bool = False  # a victim sends such packets too
+    deed: str | None = None  # what the source did, in words, where the findings do not tell

@@ -1,0 +1,244 @@
+"""Every feature that a model can ask for: its name, unit, meaning and computation."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from peewit.columns import SECOND, Column
+from peewit.decode import marks as mark
+from peewit.decode.packets import ARP, ICMP, ICMP6, RST, SYN, TCP
+from peewit.features.context import LOGIN_PORTS, Context
+from peewit.features.flows import FIRST_CLIENT_PORT
+from peewit.features.observed import ODD
+
+# Stored models depend on what a name means, so a meaning never changes. Adding a feature raises the version.
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    unit: str
+    meaning: str
+    compute: Callable[[Context], Column]
+
+    @property
+    def most(self) -> float:
+        """The largest value that it can have."""
+        return 1 if self.unit in ("yes/no", "share") else math.inf
+
+
+def _ratio(part: Column, whole: Column) -> Column:
+    return part.astype(np.float32) / np.maximum(whole, 1).astype(np.float32)
+
+
+def _span(c: Context) -> Column:
+    return (c.rows.packets.clock.take(c.rows.last) - c.rows.packets.clock.take(c.rows.first)) / SECOND
+
+
+def _flagged(c: Context, flag: int) -> Column:
+    packets = c.rows.packets
+    return c.rows.total(((packets.flags & flag != 0) & (packets.protocol == TCP)).astype(np.int32))
+
+
+def _payload_spread(c: Context) -> Column:
+    squares = c.rows.total(np.minimum(c.rows.packets.payload_length, 1 << 20).astype(np.int64) ** 2)
+    return np.sqrt(np.maximum(squares / c.rows.count - (c.rows.payload / c.rows.count) ** 2, 0))
+
+
+_FEATURES = [
+    # The five of the central paper, by their stated meanings.
+    Feature(
+        "flow_duration",
+        "seconds",
+        "Time from the flow's first packet to its last in this window",
+        lambda c: (c.rows.packets.clock.take(c.rows.last) - c.rows.started) / SECOND,
+    ),
+    Feature(
+        "header_length",
+        "bytes",
+        "IP and transport headers of the flow's packets in this window",
+        lambda c: c.rows.total(c.rows.packets.header_length),
+    ),
+    Feature("sending_rate", "packets", "Packets that the client sent in this window", lambda c: c.rows.client_count),
+    Feature("resets", "packets", "TCP resets in this window", lambda c: _flagged(c, RST)),
+    Feature(
+        "inter_arrival_time",
+        "seconds",
+        "Mean gap between the flow's packets in this window",
+        lambda c: _span(c) / np.maximum(c.rows.count - 1, 1),
+    ),
+    # The flow itself.
+    Feature(
+        "reply_rate",
+        "packets",
+        "Packets that the server sent in this window",
+        lambda c: c.rows.count - c.rows.client_count,
+    ),
+    Feature("client_bytes", "bytes", "Payload that the client sent in this window", lambda c: c.rows.client_payload),
+    Feature(
+        "server_bytes",
+        "bytes",
+        "Payload that the server sent in this window",
+        lambda c: c.rows.payload - c.rows.client_payload,
+    ),
+    Feature(
+        "client_packet_size",
+        "bytes",
+        "Mean payload of the client's packets",
+        lambda c: _ratio(c.rows.client_payload, c.rows.client_count),
+    ),
+    Feature("size_spread", "bytes", "Standard deviation of the payload sizes", _payload_spread),
+    Feature("syns", "packets", "TCP packets with SYN set", lambda c: _flagged(c, SYN)),
+    Feature(
+        "fragment_share",
+        "share",
+        "Packets that are IP fragments",
+        lambda c: _ratio(c.rows.total((c.rows.packets.fragment != 0).astype(np.int32)), c.rows.count),
+    ),
+    Feature(
+        "stream_share",
+        "share",
+        "Packets that continue the one before, as a stream's do",
+        lambda c: _ratio(c.rows.stream_packets, c.rows.count),
+    ),
+    Feature(
+        "stray_packets",
+        "packets",
+        "The client's packets that are part of no conversation or stream",
+        lambda c: c.stray_packets,
+    ),
+    Feature("requests", "requests", "HTTP requests, UDP queries or a new connection", lambda c: c.requests),
+    Feature("http_errors", "replies", "HTTP errors other than a refused login", lambda c: c.marked(mark.HTTP_ERROR)),
+    Feature("is_tcp", "yes/no", "The flow is TCP", lambda c: c.is_tcp),
+    Feature("is_udp", "yes/no", "The flow is UDP", lambda c: c.is_udp),
+    Feature("is_icmp", "yes/no", "The flow is ICMP", lambda c: (c.rows.protocol == ICMP) | (c.rows.protocol == ICMP6)),
+    Feature("is_arp", "yes/no", "The flow is ARP or IPv6 neighbour discovery", lambda c: c.rows.protocol == ARP),
+    Feature("is_new", "yes/no", "The flow began in this window", lambda c: c.is_new),
+    Feature("answered", "yes/no", "The server has answered with more than a refusal", lambda c: c.answered),
+    Feature("refused", "yes/no", "The server's only answer was a reset or an ICMP error", lambda c: c.refused),
+    Feature(
+        "odd_flags", "yes/no", "The client set TCP flags that no conversation has", lambda c: c.rows.parts & ODD > 0
+    ),
+    Feature("looks_like_reply", "yes/no", "The client has only sent what servers send", lambda c: c.looks_like_reply),
+    Feature(
+        "to_login_service", "yes/no", "The server's port takes logins", lambda c: LOGIN_PORTS.take(c.rows.ports[1])
+    ),
+    Feature(
+        "to_system_port",
+        "yes/no",
+        "The server's port is below 1024, or the protocol has none",
+        lambda c: c.rows.ports[1] < FIRST_CLIENT_PORT,
+    ),
+    # Around a flow with stray packets, in the last 1 to 2 seconds.
+    Feature(
+        "target_stray_packets",
+        "packets",
+        "Stray packets to the server from anyone, in 1-2 s",
+        lambda c: c.strays_to_host[0],
+    ),
+    Feature(
+        "target_stray_flows",
+        "flows",
+        "New flows of stray packets to the server from anyone, in 1-2 s",
+        lambda c: c.strays_to_host[1],
+    ),
+    Feature(
+        "port_stray_packets",
+        "packets",
+        "Stray packets to the server's port from anyone, in 1-2 s",
+        lambda c: c.strays_to_port,
+    ),
+    # Around a flow with requests, in the last 5 to 10 seconds.
+    Feature(
+        "service_requests",
+        "requests",
+        "The client's requests to this service, in 5-10 s",
+        lambda c: c.requests_by_client,
+    ),
+    Feature(
+        "target_requests",
+        "requests",
+        "Requests to this service from anyone, in 5-10 s",
+        lambda c: c.requests_to_service,
+    ),
+    # The client's use of one service, in the last 2 to 4 minutes.
+    Feature(
+        "service_connections_held",
+        "connections",
+        "Connections that the client opened to this service and left open, in 2-4 min",
+        lambda c: c.service_use[0],
+    ),
+    Feature(
+        "service_logins_refused",
+        "logins",
+        "The client's logins that this service refused, less those that a success excuses, in 2-4 min",
+        lambda c: c.service_use[1],
+    ),
+    Feature(
+        "service_logins_tried",
+        "logins",
+        "The client's sessions with a login service, and login forms sent, not seen to succeed, in 2-4 min",
+        lambda c: c.service_use[2],
+    ),
+    Feature(
+        "service_paths",
+        "paths",
+        "Distinct HTTP paths that the client asked this service for, in 2-4 min",
+        lambda c: c.web_use[0],
+    ),
+    Feature(
+        "service_paths_missed",
+        "paths",
+        "Those paths or the errors that they got, whichever are fewer",
+        lambda c: np.minimum(c.web_use[0], c.web_use[1]),
+    ),
+    Feature(
+        "service_injections",
+        "requests",
+        "The client's requests to this service with SQL, shell, script or path syntax in them, in 2-4 min",
+        lambda c: c.web_use[2],
+    ),
+    # Around a flow that got no answer, in the last 3 to 6 minutes.
+    Feature(
+        "source_ports_probed",
+        "ports",
+        "Distinct ports of this host that the client tried in vain, in 3-6 min",
+        lambda c: c.ports_probed,
+    ),
+    Feature(
+        "source_hosts_probed",
+        "hosts",
+        "Distinct hosts that the client tried in vain on this port, in 3-6 min",
+        lambda c: c.hosts_probed_on_port,
+    ),
+    Feature(
+        "source_neighbours_probed",
+        "hosts",
+        "Distinct hosts of the server's subnet that the client tried in vain, in 3-6 min",
+        lambda c: c.neighbours_probed,
+    ),
+    Feature(
+        "source_services_probed",
+        "services",
+        "Distinct hosts and ports that the client tried in vain, in 3-6 min",
+        lambda c: c.probes_by_client[0],
+    ),
+    Feature(
+        "source_probe_repeats",
+        "windows",
+        "In how many windows the client tried each of those, on average",
+        lambda c: _ratio(c.probes_by_client[1], c.probes_by_client[0]),
+    ),
+]
+CATALOGUE = {feature.name: feature for feature in _FEATURES}
+
+
+def compute(context: Context, names: Sequence[str]) -> Column:
+    """These features of each row, as a float32 matrix."""
+    values = np.empty((len(context.rows), len(names)), np.float32)
+    for column, name in enumerate(names):
+        values[:, column] = CATALOGUE[name].compute(context)
+    return values

@@ -1,0 +1,43 @@
+"""A clock that follows the packets' time but never runs backwards."""
+
+import numpy as np
+
+from peewit.columns import SECOND, Column
+
+DISORDER = 2 * SECOND  # a packet up to this much older than the last is late; any older, and the clock was set back
+# Longer silences count as this long: every table has forgotten by then, and the clock cannot overflow.
+LONGEST_SILENCE = 30 * 86400 * SECOND
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.now: int | None = None
+        self._steady = 0  # the clock at the last packet, before holding it level over late ones
+        self._time = 0  # that packet's own time
+        self._latest = 0  # the latest time that any packet had
+
+    def advance(self, times: Column) -> Column:
+        """The clock at each of these times, of which there is at least one."""
+        if self.now is None:
+            self.now = self._steady = self._time = self._latest = int(times[0])
+        steps = np.diff(times, prepend=self._time)
+        least, most = int(steps.min()), int(steps.max())
+        if least < -DISORDER or most > LONGEST_SILENCE or (most > DISORDER and self._time < self._latest - DISORDER):
+            steady = self._steady + np.cumsum(self._without_jumps(times, steps))
+        else:
+            steady = times + (self._steady - self._time)
+        self._steady, self._time, self._latest = int(steady[-1]), int(times[-1]), max(self._latest, int(times.max()))
+        if least < 0 or steady[0] < self.now:
+            steady[0] = max(steady[0], self.now)
+            np.maximum.accumulate(steady, out=steady)
+        self.now = int(steady[-1])
+        return steady
+
+    def _without_jumps(self, times: Column, steps: Column) -> Column:
+        latest = np.maximum.accumulate(np.concatenate([[self._latest], times[:-1]]))
+        # Coming back from a jump to the past is no silence: else times that jump to and fro would wipe every table.
+        returns = (times - steps < latest - DISORDER) & (steps > DISORDER) & (times >= latest - DISORDER)
+        steps = np.where(returns, np.maximum(times - latest, 0), steps)
+        steps[steps < -DISORDER] = 0
+        # Shortened by whole days, so that windows still begin on the packets' own seconds.
+        return np.where(steps > LONGEST_SILENCE, LONGEST_SILENCE + steps % (86400 * SECOND), steps)

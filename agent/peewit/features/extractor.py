@@ -1,0 +1,80 @@
+"""Turns decoded packets into rows with their context. Replay, live capture and training all come through here."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from peewit.columns import SECOND
+from peewit.decode.application import ApplicationReader
+from peewit.decode.packets import Packets, Payloads
+from peewit.decode.twins import originals
+from peewit.features.clock import Clock
+from peewit.features.context import Context, Memory
+from peewit.features.flows import Flows
+from peewit.features.grouping import group
+from peewit.features.observed import Observed, observe
+from peewit.features.windows import Stretch, Windows
+
+# A batch this large comes from a source that is running flat out, so it is cheaper to wait for a whole round.
+_HURRIED_BATCH = 8192
+
+
+@dataclass
+class Step:
+    """Some complete windows."""
+
+    packets: Observed  # those that arrived in them
+    context: Context  # their rows
+    through: int  # the last complete second
+    ends_round: bool  # bounded tables are trimmed after it
+
+    def end_of(self, second: int) -> int:
+        """The clock when this second's window closed: early, if it was the one cut short."""
+        return (second + 1) * SECOND if second <= self.through else int(self.context.rows.packets.clock[-1])
+
+
+class Extractor:
+    def __init__(self) -> None:
+        self.clock = Clock()
+        self.table_share = 1.0  # of each table's capacity
+        self._application = ApplicationReader()
+        self._windows = Windows()
+        self._flows = Flows()
+        self._memory = Memory()
+        self.tables = [self._flows.table, *self._memory.tables()]
+
+    def feed(self, packets: Packets, payloads: Payloads) -> Iterator[Step]:
+        if len(packets):
+            marks = self._application.read(packets, payloads)
+            self._windows.add(observe(packets, payloads, marks, self.clock.advance(packets.time)))
+        return self._steps(self.second - 1, whole_rounds_only=len(packets) >= _HURRIED_BATCH)
+
+    def tick(self, now: int) -> Iterator[Step]:
+        """Completes the windows that end by this time, though no packet has come to say so."""
+        self.clock.advance(np.array([now]))
+        return self._steps(self.second - 1)
+
+    def finish(self) -> Iterator[Step]:
+        return self._steps(self.second + 1)
+
+    @property
+    def second(self) -> int:
+        return (self.clock.now or 0) // SECOND
+
+    def _steps(self, through: int, whole_rounds_only: bool = False) -> Iterator[Step]:
+        for stretch in self._windows.complete(through, whole_rounds_only):
+            yield self._step(stretch)
+            if stretch.ends_round:
+                for table in self.tables:
+                    table.trim(stretch.through, self.table_share)
+
+    def _step(self, stretch: Stretch) -> Step:
+        keep = originals(stretch.packets, stretch.packets.clock // SECOND)
+        if keep is not None:
+            keep[: stretch.held] = True
+            stretch.packets = stretch.packets[keep]
+        grouping, held = group(stretch)
+        self._windows.hold(stretch.packets[held])
+        context = Context(self._flows.follow(stretch.packets, grouping), self._memory)
+        return Step(stretch.packets[stretch.held :], context, stretch.through - stretch.cut_short, stretch.ends_round)

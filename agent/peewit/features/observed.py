@@ -1,0 +1,97 @@
+"""A packet as the feature stage keeps it: its fields and marks, its flow, and the part that it plays there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from peewit.addresses import folded
+from peewit.columns import Column
+from peewit.decode.marks import Marks
+from peewit.decode.neighbours import ARP_REPLY, ARP_REQUEST
+from peewit.decode.packets import ACK, FIN, ICMP, ICMP6, IPV4_MAPPED, RST, SYN, TCP, UDP, Packets, Payloads, gather
+from peewit.keys import key_of
+
+# The parts that a packet can play, whatever its protocol.
+OPEN = 1  # SYN, echo request, ARP request
+ACCEPT = 2  # SYN-ACK, echo reply, ARP reply
+PLAIN = 4  # an ordinary segment or datagram
+DATA = 8  # carries a payload
+CLOSE = 16  # FIN
+REFUSE = 32  # RST, or an ICMP "unreachable"
+ODD = 64  # TCP flags that no conversation has
+EXCUSED = 128  # shows that silence proves nothing: the packet expired on its way, or the flow is a one-way stream
+
+_EXPIRED = {ICMP: (11,), ICMP6: (2, 3)}
+_UNREACHABLE = {ICMP: (3,), ICMP6: (1,)}
+
+
+def _tcp_part(flags: int) -> int:
+    if flags & RST:
+        return REFUSE
+    if flags & SYN:
+        return ODD if flags & FIN else ACCEPT if flags & ACK else OPEN
+    if flags & ACK:
+        return PLAIN | (CLOSE if flags & FIN else 0)
+    return ODD
+
+
+def _parts() -> Column:
+    """The part played, by protocol and `Packets.flags`. ARP takes the place of 255, which is reserved."""
+    parts = np.full((256, 256), PLAIN, np.uint8)
+    parts[TCP] = [_tcp_part(flags) for flags in range(256)]
+    parts[255, [ARP_REQUEST, ARP_REPLY]] = OPEN, ACCEPT
+    parts[ICMP, [8, 13, 15, 17]], parts[ICMP, [0, 14, 16, 18]] = OPEN, ACCEPT
+    parts[ICMP6, 128], parts[ICMP6, 129] = OPEN, ACCEPT
+    for protocol in ICMP, ICMP6:
+        parts[protocol, _UNREACHABLE[protocol]], parts[protocol, _EXPIRED[protocol]] = REFUSE, EXCUSED
+    return parts.ravel()
+
+
+_PARTS = _parts()
+
+
+@dataclass
+class Observed(Packets, Marks):
+    clock: Column  # int64: `time`, but never running backwards
+    flow: Column  # uint64: the same key in both directions
+    side: Column  # bool: which of the flow's two ends sent it
+    part: Column  # uint8: the bits above
+
+
+def observe(packets: Packets, payloads: Payloads, marks: Marks, clock: Column) -> Observed:
+    source, destination = packets.src_low, packets.dst_low
+    if packets.src_high.any() or packets.dst_high.any():
+        source, destination = folded(packets.src_high, source), folded(packets.dst_high, destination)
+    flow, side = _flow_key(source, packets.src_port, destination, packets.dst_port, packets.protocol)
+    part = _PARTS.take(np.minimum(packets.protocol, 255) << 8 | packets.flags)
+    errors = np.flatnonzero((part & (REFUSE | EXCUSED) != 0) & (packets.protocol != TCP))
+    part |= ((packets.payload_length > 0) & (part & PLAIN != 0)).view(np.uint8) * np.uint8(DATA)
+    observed = Observed(**vars(packets), **vars(marks), clock=clock, flow=flow, side=side, part=part)
+    if len(errors):
+        _join_quoted_flows(observed, payloads, errors, destination)
+    return observed
+
+
+def _flow_key(
+    source: Column, source_port: Column, destination: Column, destination_port: Column, protocol: Column
+) -> tuple[Column, Column]:
+    one, other = key_of(source, source_port), key_of(destination, destination_port)
+    return key_of((one ^ other) + np.minimum(one, other), protocol), one < other
+
+
+def _join_quoted_flows(observed: Observed, payloads: Payloads, errors: Column, recipients: Column) -> None:
+    """An ICMP error answers the packet that it quotes, so it belongs to that packet's flow."""
+    quoted = payloads.head(errors, 40)
+    ipv4 = observed.protocol.take(errors) == ICMP
+    header_length = np.where(ipv4, (quoted[:, 0] & 15) * 4, 40)
+    protocol = np.where(ipv4, quoted[:, 9], quoted[:, 6])
+    short, long = quoted.view(">u4").astype(np.uint64), quoted.view(">u8").astype(np.uint64)
+    source = np.where(ipv4, short[:, 3] | np.uint64(IPV4_MAPPED), folded(long[:, 1], long[:, 2]))
+    destination = np.where(ipv4, short[:, 4] | np.uint64(IPV4_MAPPED), folded(long[:, 3], long[:, 4]))
+    ports = gather(payloads.data, payloads.start.take(errors) + header_length, 4).view(">u2").astype(np.uint16)
+    ports[(protocol != TCP) & (protocol != UDP)] = 0
+    flow, side = _flow_key(destination, ports[:, 1], source, ports[:, 0], protocol)
+    genuine = (source == recipients.take(errors)) & (
+        payloads.captured.take(errors) >= np.maximum(header_length, 20) + 4
+    )
+    observed.flow[errors[genuine]], observed.side[errors[genuine]] = flow[genuine], side[genuine]

@@ -1,0 +1,112 @@
+"""One attack: the verdicts gathered about it so far."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from peewit.decode.logins import TELNET_PORTS
+from peewit.detect.verdict import Host, Side, Verdict
+from peewit.incidents.alert import Category, Severity
+
+MOST_HOSTS = 1024  # told apart on one side; beyond that, `count` is an estimate
+_MOST_PORTS = 64
+_DISTRIBUTED = 3  # sources
+_WORM_HOSTS = 10
+
+
+class Crowd:
+    """The hosts on one side of an incident."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._hosts: dict[object, Host] = {}
+        self._packets: Counter[object] = Counter()
+
+    def __contains__(self, address: object) -> bool:
+        return address in self._hosts
+
+    def add(self, side: Side) -> None:
+        for host, packets in side.packets.items():
+            name = host.mac if host.address is None else host.address
+            if name not in self._hosts:
+                self.count += side.stands_for.get(host, 1)
+                if len(self._hosts) >= MOST_HOSTS:
+                    self._packets[None] += packets
+                    continue
+                self._hosts[name] = host
+            self._packets[name] += packets
+
+    @property
+    def main(self) -> Host | None:
+        """The host that accounts for most of the packets, if one does."""
+        for name, packets in self._packets.most_common(1):
+            if packets * 2 > self._packets.total():
+                return self._hosts.get(name)
+        return None
+
+
+@dataclass(eq=False)
+class Incident:
+    first: Verdict
+    latest: Verdict
+    sources: Crowd = field(default_factory=Crowd)
+    targets: Crowd = field(default_factory=Crowd)
+    ports: Counter[int] = field(default_factory=Counter)
+    protocols: Counter[str | None] = field(default_factory=Counter)
+    packets: int = 0
+    support: float = 0
+    confidence: float = 0
+    strongest: Verdict | None = None  # the verdict that the evidence comes from
+    ready_from: int | None = None  # the second at which it had enough support
+    # Once it is open:
+    id: str | None = None
+    category: Category | None = None
+    told_severity: Severity | None = None
+    told_at: int = 0
+    update_after: int = 0
+
+    def add(self, verdict: Verdict) -> None:
+        self.latest = verdict
+        if (
+            verdict.kind == "spoofing"
+            and verdict.subject is not None
+            and any(h.address for h in verdict.source.packets)
+        ):
+            self.sources = Crowd()  # one forger, whose own address may only now be known
+        if verdict.kind != "spoofing" or verdict.subject is None or not self.sources.count:
+            self.sources.add(verdict.source)
+        self.targets.add(verdict.target)
+        self.ports.update(verdict.ports)
+        if len(self.ports) > 2 * _MOST_PORTS:
+            self.ports = Counter(dict(self.ports.most_common(_MOST_PORTS)))
+        self.protocols[verdict.protocol] += verdict.packets
+        self.packets += verdict.packets
+        self.support += verdict.support
+        self.confidence += (verdict.confidence - self.confidence) * verdict.support / self.support
+        if self.strongest is None or verdict.support * 2 >= self.strongest.support:
+            self.strongest = verdict
+
+    @property
+    def protocol(self) -> str | None:
+        return self.protocols.most_common(1)[0][0]
+
+    @property
+    def port(self) -> int | None:
+        return next((port for port, packets in self.ports.most_common(1) if packets * 2 > self.packets), None)
+
+    def choose_category(self) -> Category:
+        kind = self.first.kind
+        if kind == "dos" and self.sources.main is None and self.sources.count >= _DISTRIBUTED:
+            return "ddos"
+        seeks_telnet = sum(self.ports[port] for port in TELNET_PORTS) * 2 > self.packets
+        return "mirai" if kind == "recon" and seeks_telnet and self.targets.count >= _WORM_HOSTS else kind
+
+    @property
+    def severity(self) -> Severity:
+        match self.category or self.choose_category():
+            case "dos" | "ddos" | "mirai" | "spoofing":
+                return "high"
+            case "anomaly":
+                return "low"
+            case "recon" if not self.ports:  # it only asked who is there, as inventory tools do
+                return "low"
+        return "medium"

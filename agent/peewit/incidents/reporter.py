@@ -1,0 +1,79 @@
+"""Writes an incident's events as alerts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from peewit.addresses import NO_ADDRESS, address_text, mac_text
+from peewit.detect.network import Network
+from peewit.detect.verdict import Host
+from peewit.incidents.alert import Alert, Evidence, Party
+from peewit.incidents.incident import Crowd
+from peewit.incidents.tracker import Event
+from peewit.incidents.wording import summary
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass
+class Reporter:
+    sensor: str
+    replay: bool
+    network: Network
+    usual: Callable[[Host | None, str], float | None]  # a feature's usual value, for a device if it is known
+
+    def alert(self, event: Event) -> Alert:
+        incident = event.incident
+        assert incident.id is not None and incident.category is not None, "only open incidents have events"
+        on_link = incident.first.kind == "spoofing" or incident.protocol == "arp"
+        source = self._party(incident.sources, event.second, on_link)
+        target = self._party(incident.targets, event.second, incident.first.detector == "arp", incident.port)
+        evidence = [
+            Evidence(
+                feature=feature,
+                value=_rounded(value),
+                usual=_rounded(self.usual(incident.sources.main, feature) if usual is None else usual),
+            )
+            for feature, value, usual in (incident.strongest or incident.latest).findings()
+        ]
+        return Alert(
+            id=incident.id,
+            state=event.state,
+            sensor=self.sensor,
+            time=_moment(event.time),
+            first_seen=_moment(incident.first.first_seen),
+            last_seen=_moment(incident.latest.last_seen),
+            category=incident.category,
+            severity=incident.severity,
+            confidence=round(min(incident.confidence, 1), 2),
+            detector=incident.first.detector,
+            protocol=incident.protocol,
+            source=source,
+            target=target,
+            packets=incident.packets,
+            summary=summary(incident, source, target, evidence),
+            evidence=evidence,
+            replay=self.replay,
+        )
+
+    def _party(self, crowd: Crowd, second: int, on_link: bool, port: int | None = None) -> Party:
+        host = crowd.main
+        if host is None:
+            return Party(port=port, count=crowd.count)
+        known_by_mac = on_link or (host.address or 0) >> 64 == NO_ADDRESS
+        return Party(
+            ip=None if host.address is None else address_text(host.address),
+            mac=mac_text(host.mac if known_by_mac else self.network.own_mac(host, second)),
+            port=port,
+            count=crowd.count,
+        )
+
+
+def _moment(nanoseconds: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=nanoseconds // 1_000_000)
+
+
+def _rounded(value: float | None) -> float | None:
+    if value is None:
+        return None
+    return round(value) if value >= 10 or value == int(value) else float(f"{value:.2g}")

@@ -1,0 +1,195 @@
+"""Decides when verdicts make an incident, and when that incident opens, is updated and closes."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import NamedTuple
+from zlib import crc32
+
+from peewit.columns import SECOND
+from peewit.detect.habits import PERIOD
+from peewit.detect.recent import Recent
+from peewit.detect.verdict import Host, Kind, Verdict
+from peewit.incidents.alert import State
+from peewit.incidents.incident import Incident
+
+SUPPORT_NEEDED = 3  # so that one or two odd rows raise nothing
+DOUBT_LASTS = 90  # seconds of quiet after which an unopened incident is dropped
+QUIET_TO_CLOSE: dict[Kind, int] = {"dos": 120, "anomaly": 1800}
+QUIET_TO_CLOSE_OTHERS = 600
+FIRST_UPDATE, SLOWEST_UPDATE = 60, 3600  # seconds; the wait doubles
+ROUTINE_MEMORY = 8 * 86400  # a low incident is not reopened while it keeps coming back within this time
+GATEWAY_WAIT = 2  # seconds for which an ARP sweep waits, in case its source turns out to be the gateway
+MOST_OPEN = 16  # of one kind; further attackers share one incident
+_MOST_DOUBTED, _MOST_ROUTINES, _MOST_INVOLVED = 256, 1024, 8
+_AT_THE_SAME_TIME = 5  # seconds
+
+Key = tuple[Kind, object]
+
+
+class Event(NamedTuple):
+    incident: Incident
+    state: State
+    second: int
+    time: int
+
+
+class Tracker:
+    """Its methods are generators: an event describes the incident as it is when the event is yielded."""
+
+    def __init__(self, sensor: str, runs_network: Callable[[Host, int], bool]) -> None:
+        self._sensor, self._runs_network = sensor, runs_network
+        self.opened = 0
+        self.open: dict[Key, Incident] = {}
+        self._doubted: Recent[Key, Incident] = Recent(_MOST_DOUBTED)
+        self._joined: Recent[Key, Key] = Recent(_MOST_ROUTINES)  # subjects that belong to another's incident
+        self.routines: Recent[Key, int | None] = Recent(_MOST_ROUTINES)  # last seen; None before this run
+        self._involved: Recent[int | None, int] = Recent(_MOST_ROUTINES)  # when each address last was
+        self._next_due: int | None = None
+
+    def involves(self, second: int, address: int) -> bool:
+        """Whether the address took part in an attack in the ten minutes up to this second."""
+        return self._involved.get(address, second - PERIOD) > second - PERIOD
+
+    def add(self, verdict: Verdict) -> Iterator[Event]:
+        """Verdicts come in order of their seconds."""
+        yield from self.pass_time(verdict.second - 1)
+        key = verdict.kind, verdict.subject
+        if self._joined.get(key) in self.open:
+            key = self._joined[key]
+        if incident := self.open.get(key):
+            incident.add(verdict)
+            self._involve(verdict)
+            if (
+                verdict.second >= incident.told_at + incident.update_after
+                or incident.severity != incident.told_severity
+            ):
+                yield self._tell(incident, "update", verdict.second, verdict.time)
+            return
+        incident = self._doubted[key] = self._doubted.get(key) or Incident(verdict, verdict)
+        incident.add(verdict)
+        if incident.support >= SUPPORT_NEEDED:
+            incident.ready_from = verdict.second if incident.ready_from is None else incident.ready_from
+            if verdict.second >= incident.ready_from + self._wait(incident):
+                yield from self._decide(key, incident, verdict.second, verdict.time)
+        self._expect(incident)
+
+    def pass_time(self, through: int) -> Iterator[Event]:
+        """Does what falls due up to this second, for which there are no more verdicts."""
+        while self._next_due is not None and self._next_due <= through:
+            second, self._next_due = self._next_due, None
+            for table in self._doubted, self.open:
+                for key, incident in list(table.items()):
+                    if self._due(incident) > second:
+                        self._expect(incident)
+                    elif incident.id is not None:
+                        yield self._close(key, second)
+                    elif incident.ready_from is not None:
+                        yield from self._decide(key, incident, second, _time_of(incident, second))
+                    else:
+                        del table[key]
+
+    def finish(self, second: int) -> Iterator[Event]:
+        yield from self.pass_time(second)
+        for key, incident in list(self._doubted.items()):
+            if incident.ready_from is not None:
+                yield from self._decide(key, incident, second, _time_of(incident, second))
+        for key in list(self.open):
+            yield self._close(key, second)
+
+    def _involve(self, verdict: Verdict) -> None:
+        if verdict.kind != "anomaly":
+            for side in verdict.source, verdict.target:
+                for host in islice(side.packets, _MOST_INVOLVED):
+                    self._involved[host.address] = verdict.second
+
+    def _wait(self, incident: Incident) -> int:
+        return GATEWAY_WAIT if incident.first.kind == "recon" and set(incident.protocols) == {"arp"} else 0
+
+    def _due(self, incident: Incident) -> int:
+        if incident.id is not None:
+            return incident.latest.second + QUIET_TO_CLOSE.get(incident.first.kind, QUIET_TO_CLOSE_OTHERS)
+        if incident.ready_from is not None:
+            return incident.ready_from + self._wait(incident)
+        return incident.latest.second + DOUBT_LASTS
+
+    def _expect(self, incident: Incident) -> None:
+        due = self._due(incident)
+        self._next_due = due if self._next_due is None else min(self._next_due, due)
+
+    def _decide(self, key: Key, incident: Incident, second: int, time: int) -> Iterator[Event]:
+        del self._doubted[key]
+        if self._is_innocent(key, incident, second):
+            return
+        kindred = [other for other in self.open if other[0] == key[0]]
+        owner = next((other for other in kindred if _same_attacker(self.open[other], incident)), None)
+        if owner is None and len(kindred) >= MOST_OPEN:
+            owner = key[0], None
+        if owner is not None:
+            self._joined[key] = owner
+            if owner in self.open:
+                self.open[owner].add(incident.latest)
+                return
+            key = owner
+        incident.id = f"{crc32(repr((self._sensor, key, incident.first.first_seen)).encode()):08x}"
+        incident.category = incident.choose_category()
+        self.open[key] = incident
+        self.opened += 1
+        self._involve(incident.latest)
+        self._expect(incident)
+        yield self._tell(incident, "open", second, time)
+
+    def _is_innocent(self, key: Key, incident: Incident, second: int) -> bool:
+        source = incident.sources.main
+        if incident.severity == "low" and key in self.routines:
+            last, self.routines[key] = self.routines[key], second
+            if last is None or second - last <= ROUTINE_MEMORY:
+                return True
+        if source is None:
+            return False
+        if self._wait(incident) and self._runs_network(source, second):
+            return True
+        active = (other for other in self.open.values() if second - other.latest.second <= _AT_THE_SAME_TIME)
+        return any(_is_reply_to(other, incident, source) or _is_part_of(other, incident, source) for other in active)
+
+    def _tell(self, incident: Incident, state: State, second: int, time: int) -> Event:
+        incident.told_at, incident.told_severity = second, incident.severity
+        incident.update_after = min(incident.update_after * 2 or FIRST_UPDATE, SLOWEST_UPDATE)
+        return Event(incident, state, second, time)
+
+    def _close(self, key: Key, second: int) -> Event:
+        incident = self.open.pop(key)
+        if incident.severity == "low":
+            self.routines[key] = second
+        return Event(incident, "closed", second, _time_of(incident, second))
+
+
+def _time_of(incident: Incident, second: int) -> int:
+    return incident.latest.time + max(second - incident.latest.second, 0) * SECOND
+
+
+def _same_attacker(one: Incident, other: Incident) -> bool:
+    first, second = one.sources.main, other.sources.main
+    if first is None or second is None:
+        return False
+    # A sweep beyond the link, or from a second address, makes the same MAC ask for its neighbours.
+    on_link = "arp" in (one.protocol, other.protocol) and first.mac == second.mac != 0
+    return on_link or first.address == second.address is not None
+
+
+def _is_reply_to(attack: Incident, incident: Incident, source: Host) -> bool:
+    """Whether the source is the attack's victim, and only answers it."""
+    if attack.first.kind not in ("dos", "recon") or source.address not in attack.targets:
+        return False
+    target = incident.targets.main
+    answers_attacker = target is not None and target.address in attack.sources
+    return incident.latest.could_be_reply or (answers_attacker and attack.first.kind == "dos")
+
+
+def _is_part_of(attack: Incident, incident: Incident, source: Host) -> bool:
+    """Whether it is the lesser side of an attack that is already open: a fast scan is also a small flood."""
+    attacker, target = attack.sources.main, incident.targets.main
+    if attacker is None or attacker.address != source.address or incident.first.kind == "spoofing":
+        return False
+    if attack.first.kind == incident.first.kind or (target is not None and target.address not in attack.targets):
+        return False
+    return attack.port in (None, incident.port) and attack.latest.support >= incident.latest.support

@@ -1,0 +1,58 @@
+"""The first half of the pipeline: frames in, steps of rows out."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from peewit.addresses import parse_address
+from peewit.capture.frames import Frames
+from peewit.columns import Column
+from peewit.decode.decoder import Decoder
+from peewit.decode.packets import Packets, Payloads
+from peewit.detect.settings import DetectionSettings
+from peewit.features.extractor import Extractor, Step
+from peewit.features.shedding import survivors
+
+
+class Intake:
+    def __init__(self, settings: DetectionSettings) -> None:
+        self.settings = settings
+        self.decoder, self.extractor = Decoder(), Extractor()
+        self.packets = self.shed = 0
+        self.crowd_limit: int | None = None  # packets a batch that one flood keeps, when shedding
+        self._own_sessions: deque[tuple[int, int, int, int]] = deque(maxlen=4)
+
+    def ignore_session(self, local_ip: str, local_port: int, remote_ip: str, remote_port: int) -> None:
+        local, remote = (parse_address(address) & (1 << 64) - 1 for address in (local_ip, remote_ip))
+        self._own_sessions.append((local, local_port, remote, remote_port))
+
+    def feed(self, frames: Frames) -> Iterator[Step]:
+        self.packets += len(frames)
+        packets, payloads = self.decoder.decode(frames)
+        if self._own_sessions and (own := self._is_own(packets)).any():
+            packets, payloads = _only(np.flatnonzero(~own), packets, payloads)
+        if self.crowd_limit is not None:
+            rows = survivors(packets, self.crowd_limit)
+            self.shed += len(packets) - len(rows)
+            packets, payloads = _only(rows, packets, payloads)
+        return self.extractor.feed(packets, payloads)
+
+    def steps(self, source: Iterable[Frames]) -> Iterator[Step]:
+        """Every step of a source that ends."""
+        for frames in source:
+            yield from self.feed(frames)
+        yield from self.extractor.finish()
+
+    def _is_own(self, packets: Packets) -> Column:
+        own = np.zeros(len(packets), bool)
+        for local, local_port, remote, remote_port in tuple(self._own_sessions):
+            for ends in (local, local_port, remote, remote_port), (remote, remote_port, local, local_port):
+                rows = np.flatnonzero((packets.src_port == ends[1]) & (packets.dst_port == ends[3]))
+                own[rows[(packets.src_low.take(rows) == ends[0]) & (packets.dst_low.take(rows) == ends[2])]] = True
+        return own
+
+
+def _only(rows: Column, packets: Packets, payloads: Payloads) -> tuple[Packets, Payloads]:
+    columns = (column.take(rows) for column in (payloads.start, payloads.captured, payloads.frame))
+    return packets[rows], Payloads(payloads.data, *columns)

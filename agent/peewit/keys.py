@@ -1,0 +1,87 @@
+"""Hashed 64-bit keys, and the grouping of rows by them."""
+
+import os
+from functools import cached_property
+
+import numpy as np
+
+from peewit.columns import Column
+
+# Secret, so that nobody can craft traffic whose keys collide. No result may depend on the order of keys.
+_MULTIPLIERS = np.frombuffer(os.urandom(64), np.uint64) | np.uint64(1)
+
+
+def key_of(*fields: Column) -> Column:
+    """One well-mixed key for each row of these unsigned columns."""
+    key = fields[0] * _MULTIPLIERS[0]
+    for field, multiplier in zip(fields[1:], _MULTIPLIERS[1:], strict=False):
+        key ^= key >> np.uint64(32)
+        key += field
+        key *= multiplier
+    return key
+
+
+def changes(column: Column) -> Column:
+    """True for the first row, and for each that differs from the one before."""
+    changed = np.empty(len(column), bool)
+    changed[:1] = True
+    np.not_equal(column[1:], column[:-1], out=changed[1:])
+    return changed
+
+
+class Spans:
+    """Consecutive stretches of rows, each beginning where `first` is true."""
+
+    def __init__(self, first: Column) -> None:
+        self.first = first
+        self.starts = np.flatnonzero(first)
+
+    @cached_property
+    def stops(self) -> Column:
+        stops = np.empty_like(self.starts)
+        stops[:-1] = self.starts[1:]
+        stops[-1:] = len(self.first)
+        return stops
+
+    @cached_property
+    def sizes(self) -> Column:
+        return self.stops - self.starts
+
+    @cached_property
+    def index(self) -> Column:
+        """The span that each row is in."""
+        index = self.first.astype(np.intp)
+        index[:1] = 0
+        return np.cumsum(index, out=index)
+
+
+class Groups(Spans):
+    """Rows sorted by key. Rows with one key stay in their order, and form a span."""
+
+    def __init__(self, keys: Column) -> None:
+        # Sorting the keys with the row number in their low bits is several times faster than argsort.
+        row_bits = np.uint64((1 << len(keys).bit_length()) - 1)
+        packed = keys & ~row_bits
+        packed |= np.arange(len(keys), dtype=np.uint64)
+        packed.sort()
+        packed &= row_bits
+        self.order = packed.view(np.int64)
+        self.keys = keys.take(self.order)
+        if (self.keys[1:] < self.keys[:-1]).any():  # two keys differ in their low bits alone
+            self.order = np.argsort(keys, kind="stable")
+            self.keys = keys.take(self.order)
+        super().__init__(changes(self.keys))
+
+    def unsort(self, values: Column) -> Column:
+        """Puts a column of the sorted rows back in the rows' own order."""
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored
+
+
+def running_total(values: Column) -> Column:
+    """Totals along the last axis, with a leading zero: `total[stop] - total[start]` sums a stretch."""
+    total = np.empty((*values.shape[:-1], values.shape[-1] + 1), values.dtype)
+    total[..., 0] = 0
+    np.cumsum(values, axis=-1, dtype=values.dtype, out=total[..., 1:])
+    return total

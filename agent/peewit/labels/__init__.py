@@ -1,0 +1,1 @@
+"""Manifests of labelled captures, and the labels that they give to rows."""

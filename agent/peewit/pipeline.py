@@ -1,0 +1,124 @@
+"""Wires the stages together: frames in, alerts out. It does no I/O and reads no clock."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from peewit.capture.frames import Frames
+from peewit.columns import Column
+from peewit.detect.detectors import Detectors
+from peewit.detect.habits import SavedHabits
+from peewit.detect.model import Model
+from peewit.detect.settings import DetectionSettings
+from peewit.detect.verdict import Kind
+from peewit.features.extractor import Step
+from peewit.features.table import feature_table
+from peewit.incidents.alert import Alert
+from peewit.incidents.reporter import Reporter
+from peewit.incidents.tracker import Event, Tracker
+from peewit.intake import Intake
+
+# The budget's steps: the share of each table's capacity, and the packets that one flood keeps in a batch.
+_LEVELS = ((1.0, None), (0.5, None), (0.5, 2048), (0.25, 512))
+MAX_LEVEL = len(_LEVELS) - 1
+
+_Word = Annotated[int, Field(ge=0, lt=1 << 64)]
+
+
+class _Learned(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    devices: list[tuple[_Word, _Word, SavedHabits]]
+    routines: list[tuple[Kind, int | str | None]]
+
+
+class Pipeline:
+    def __init__(self, model: Model, settings: DetectionSettings, sensor: str, replay: bool) -> None:
+        self._intake = Intake(settings)
+        self._extractor = self._intake.extractor
+        self._detectors = Detectors(model, settings)
+        self._tracker = Tracker(sensor, self._detectors.runs_network)
+        self._reporter = Reporter(sensor, replay, self._detectors.network, self._detectors.usual)
+        self._open: dict[str, Alert] = {}
+        self.ignore_session = self._intake.ignore_session
+
+    def feed(self, frames: Frames) -> list[Alert]:
+        return self._judge(self._intake.feed(frames))
+
+    def tick(self, now: int) -> list[Alert]:
+        """Tells the pipeline that every frame before this time, in Unix nanoseconds, has been fed."""
+        alerts = self._judge(self._extractor.tick(now))
+        return alerts + self._report(self._tracker.pass_time(self._extractor.second - 1))
+
+    def finish(self) -> list[Alert]:
+        """Judges what is left, and closes every incident."""
+        alerts, second = self._judge(self._extractor.finish()), self._extractor.second + 1
+        for verdict in self._detectors.finish(second, self._tracker.involves):
+            alerts += self._report(self._tracker.add(verdict))
+        return alerts + self._report(self._tracker.finish(second))
+
+    def _judge(self, steps: Iterator[Step]) -> list[Alert]:
+        alerts = []
+        for step in steps:
+            for verdict in self._detectors.judge(step, self._tracker.involves):
+                alerts += self._report(self._tracker.add(verdict))
+            alerts += self._report(self._tracker.pass_time(step.through))
+            if step.ends_round:
+                for table in self._detectors.tables:
+                    table.trim(step.through, self._extractor.table_share)
+        return alerts
+
+    def _report(self, events: Iterator[Event]) -> list[Alert]:
+        alerts = [self._reporter.alert(event) for event in events]
+        for alert in alerts:
+            self._open[alert.id] = alert
+            if alert.state == "closed":
+                del self._open[alert.id]
+        return alerts
+
+    def open_alerts(self) -> list[Alert]:
+        """The latest alert of each open incident."""
+        return list(self._open.values())
+
+    @property
+    def packets(self) -> int:
+        return self._intake.packets
+
+    @property
+    def undecoded(self) -> Counter[str]:
+        return self._intake.decoder.undecoded
+
+    @property
+    def shed(self) -> int:
+        return self._intake.shed
+
+    @property
+    def incidents(self) -> int:
+        return self._tracker.opened
+
+    @property
+    def learning(self) -> bool:
+        return self._detectors.baselines.learning
+
+    def set_level(self, level: int) -> None:
+        self._extractor.table_share, self._intake.crowd_limit = _LEVELS[level]
+
+    def reconfigure(self, model: Model, settings: DetectionSettings) -> None:
+        self._intake.settings = settings
+        self._detectors.reconfigure(model, settings)
+
+    def learned(self) -> dict[str, Any]:
+        learned = {"devices": self._detectors.baselines.saved(), "routines": list(self._tracker.routines)}
+        return _Learned.model_validate(learned).model_dump(mode="json")
+
+    def restore(self, learned: dict[str, Any]) -> None:
+        """Raises ValueError, and changes nothing, if it is damaged."""
+        checked = _Learned.model_validate(learned)
+        self._detectors.baselines.restore(checked.devices)
+        self._tracker.routines.update(dict.fromkeys(checked.routines))
+
+
+def feature_tables(source: Iterable[Frames], settings: DetectionSettings) -> Iterator[dict[str, Column]]:
+    return (feature_table(step.context) for step in Intake(settings).steps(source))
