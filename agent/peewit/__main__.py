@@ -1,0 +1,5 @@
+import sys
+
+from peewit.cli import main
+
+sys.exit(main())

@@ -1,0 +1,108 @@
+"""Keeps the process within its CPU and memory. A Pi's kernel ignores memory limits by default, so it is done here."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from peewit.errors import PeewitError
+
+MB = 1 << 20
+# Memory that the tables and batches may still take after start-up, in MB, at the top and at the lowest level.
+FULL_GROWTH, LEAST_GROWTH = 45, 24
+HIGH_WATER, LOW_WATER = 0.94, 0.9  # shares of the memory budget: step down above one, back up below the other
+# Unused CPU is saved up for this long, so any ten seconds use at most 1.1 times the budget, plus one batch.
+BURST_SECONDS = 1.0
+STEP_SECONDS = 1.0  # a step shows its effect with the next window
+CALM_SECONDS = 10.0
+LONGEST_REST = 1.0
+
+
+class Usage(NamedTuple):
+    clock: float  # monotonic seconds
+    cpu: float  # seconds used so far
+    memory: float  # resident MB
+
+
+def process_meter() -> Callable[[], Usage]:
+    import psutil
+
+    process = psutil.Process()
+
+    def measure() -> Usage:
+        times = process.cpu_times()
+        return Usage(time.monotonic(), times.user + times.system, process.memory_info().rss / MB)
+
+    return measure
+
+
+class Budget:
+    """Chooses the level at which the pipeline works, and how long to rest when even that costs too much CPU."""
+
+    def __init__(
+        self,
+        max_memory: float,
+        max_cpu: float,
+        max_level: int,
+        set_level: Callable[[int], None],
+        meter: Callable[[], Usage],
+    ) -> None:
+        self._set_level = set_level
+        self._meter = meter
+        self._max_level = max_level
+        self.usage = self._at_start = meter()
+        self._stepped_at = -math.inf
+        self._calm_since = self.usage
+        self.level = 0
+        self.cause = "memory"
+        self.set_limits(max_memory, max_cpu)
+        self._credit = self._share * BURST_SECONDS
+
+    def set_limits(self, max_memory: float, max_cpu: float) -> None:
+        room = max_memory - self._at_start.memory
+        if room < LEAST_GROWTH:
+            smallest = math.ceil(self._at_start.memory + LEAST_GROWTH) + 1  # start-up varies a little between runs
+            raise PeewitError(f"a memory budget of {max_memory:g} MB is too small; the smallest is {smallest} MB")
+        self._max_memory = max_memory
+        self._share = max_cpu / 100
+        # A flood fills the tables within one window, too fast to react to: a tight budget never works above this.
+        shortage = max(0.0, FULL_GROWTH - room) / (FULL_GROWTH - LEAST_GROWTH)
+        self._top_level = math.ceil(shortage * self._max_level)
+        self._move_to(max(self.level, self._top_level))
+
+    def keep(self) -> None:
+        """To be called after each batch."""
+        if rest := self.update():
+            time.sleep(rest)
+
+    def update(self) -> float:
+        """Measures, moves `level`, and returns the seconds to rest before more work."""
+        before, now = self.usage, self._meter()
+        self.usage = now
+        earned = (now.clock - before.clock) * self._share - (now.cpu - before.cpu)
+        self._credit = min(max(self._credit + earned, -self._share * CALM_SECONDS), self._share * BURST_SECONDS)
+        over_memory = now.memory > self._max_memory * HIGH_WATER
+        if over_memory or self._credit < 0:
+            self._step_down("memory" if over_memory else "CPU")
+        elif now.clock - self._calm_since.clock >= CALM_SECONDS:
+            self._step_up_if_calm()
+        return min(max(0.0, -self._credit / self._share), LONGEST_REST)
+
+    def _step_down(self, cause: str) -> None:
+        self._calm_since = self.usage
+        if self.usage.clock - self._stepped_at >= STEP_SECONDS:
+            self._move_to(min(self.level + 1, self._max_level))
+            self.cause = cause
+            self._stepped_at = self.usage.clock
+
+    def _step_up_if_calm(self) -> None:
+        since, now = self._calm_since, self.usage
+        self._calm_since = now
+        load = (now.cpu - since.cpu) / (now.clock - since.clock) / self._share
+        if self.level > self._top_level and load < 0.5 and now.memory < self._max_memory * LOW_WATER:
+            self._move_to(self._top_level if load < 0.15 else self.level - 1)
+
+    def _move_to(self, level: int) -> None:
+        if level != self.level:
+            self.level = level
+            self._set_level(level)

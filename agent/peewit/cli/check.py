@@ -1,0 +1,29 @@
+"""Say what would keep `run` from working, and how to mend it."""
+
+import argparse
+import json
+
+from peewit.cli import options
+from peewit.errors import PeewitError
+from peewit.text import counted, inert
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_live(parser)
+    options.add_common(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = options.read_config(arguments)
+
+    from peewit.service.checks import run_checks
+
+    failed = []
+    for finding in run_checks(config):
+        line = f"{'ok' if finding.ok else 'FAIL':<4}  {finding.subject:<7}  {inert(finding.detail)}"
+        print(json.dumps(finding._asdict()) if config.json_output else line, flush=True)
+        if not finding.ok:
+            failed.append(finding.subject)
+    if failed:
+        raise PeewitError(f"{counted(len(failed), 'check')} failed: {', '.join(failed)}")
+    return 0

@@ -1,0 +1,88 @@
+"""Write the feature rows of capture files as CSV."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Generator
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from peewit.cli import options, status
+from peewit.cli.progress import progress_bar
+from peewit.cli.replay import FILES_HELP
+from peewit.cli.results import check_destination, stats_file, undecoded_note
+from peewit.errors import PeewitError
+from peewit.service.signals import Signals
+from peewit.text import reason
+
+if TYPE_CHECKING:
+    from peewit.columns import Column
+    from peewit.config.schema import Config
+
+log = logging.getLogger(__name__)
+
+Tables = Generator[dict[str, "Column"], None, None]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE", help=FILES_HELP)
+    parser.add_argument("--captures", type=Path, metavar="MANIFEST", help="those it lists, with label and origin")
+    parser.add_argument("-o", "--out", type=Path, metavar="FILE", help="write there (default: standard output)")
+    options.add_common(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if bool(arguments.files) == bool(arguments.captures):
+        raise PeewitError("give either capture files or --captures MANIFEST")
+    signals = Signals()
+    config = options.read_config(arguments)
+    if arguments.out:
+        check_destination(arguments.out, "--out")
+        if arguments.captures and arguments.out.resolve() == arguments.captures.resolve():
+            raise PeewitError(f"--out would overwrite the manifest {arguments.out}")
+
+    from peewit.outputs.table import write_tables
+
+    counts = {"shed": 0, "incidents": 0, "rows": 0}
+    tables = _of_manifest(arguments) if arguments.captures else _of_files(arguments, config, counts)
+    with stats_file(config.stats, lambda: counts), closing(tables):
+        try:
+            with arguments.out.open("wb") if arguments.out else nullcontext(sys.stdout.buffer) as stream:
+                for rows in write_tables(signals.until_stopped(tables), stream):
+                    counts["rows"] += rows
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise PeewitError(f"cannot write to {arguments.out or 'standard output'}: {reason(error)}") from None
+    if not counts["rows"]:
+        log.warning("there are no flows, so no rows were written")
+    return status.BY_SIGNAL + signals.stop if signals.stop else 0
+
+
+def _of_files(arguments: argparse.Namespace, config: "Config", counts: dict[str, int]) -> Tables:
+    from peewit.capture.files import CaptureFiles
+    from peewit.features.table import feature_table
+    from peewit.intake import Intake
+
+    files, intake = CaptureFiles(arguments.files), Intake(config)
+    try:
+        with progress_bar(files.total_bytes, raw_output=arguments.out is None) as show:
+            for step in intake.steps(files):
+                yield feature_table(step.context)
+                show(files.bytes_read, f"{intake.packets:,} packets")
+    finally:
+        counts.update(packets=intake.packets, undecoded=intake.decoder.undecoded.total())
+    if intake.decoder.undecoded:
+        log.warning("%s", undecoded_note(intake.decoder.undecoded))
+
+
+def _of_manifest(arguments: argparse.Namespace) -> Tables:
+    from peewit.labels.manifest import read_manifest
+    from peewit.labels.rows import labelled_tables
+
+    captures = read_manifest(arguments.captures)
+    with progress_bar(len(captures), raw_output=arguments.out is None) as show:
+        for done, capture in enumerate(captures):
+            show(done, f"capture {done + 1} of {len(captures)}")
+            yield from labelled_tables(capture)

@@ -1,0 +1,41 @@
+"""Options that several commands share. An option whose `dest` is a configuration key overrides that key."""
+
+import argparse
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from peewit.config.schema import Config
+
+
+def add_common(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("common options", "A flag beats its PEEWIT_* variable, which beats the file.")
+    add.add_argument("--config", type=Path, metavar="FILE", help="settings, as TOML")
+    add.add_argument("--model", metavar="FILE_OR_NAME", help="an .onnx file, or a shipped model (default: default)")
+    add.add_argument("--broker", metavar="URL", help="publish to mqtt://HOST:PORT or mqtts://HOST:PORT")
+    add.add_argument("--sensor", metavar="NAME", help="the name in alerts and topics (default: from the host name)")
+    add.add_argument("--json", action="store_true", default=None, help="print JSON, one object a line")
+    add.add_argument("--stats", type=Path, metavar="FILE", help="write the final counts there, as JSON")
+    add.add_argument("--max-memory", metavar="MB", help="the memory budget (default for run: 128)")
+    add.add_argument("--max-cpu", metavar="PERCENT", help="the CPU budget, of one core (default for run: 50)")
+
+
+def add_live(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-i", "--interface", dest="interfaces", action="append", metavar="NAME", help="listen there; may be repeated"
+    )
+    parser.add_argument(
+        "--promiscuous",
+        action=argparse.BooleanOptionalAction,
+        help="also capture frames addressed to other hosts (default: yes)",
+    )
+    parser.add_argument("--filter", metavar="BPF", help="capture only what this tcpdump expression matches")
+    parser.add_argument("--state-dir", type=Path, metavar="DIR", help="keep what is learned and waiting alerts there")
+
+
+def read_config(arguments: argparse.Namespace) -> "Config":
+    from peewit.config.load import FIELDS, load_config
+
+    flags = {key: value for key, value in vars(arguments).items() if key in FIELDS and key != "version"}
+    return load_config(arguments.config, os.environ, flags)

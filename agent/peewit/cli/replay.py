@@ -1,0 +1,107 @@
+"""Analyse capture files as one stream."""
+
+import argparse
+import logging
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from peewit.cli import options, status
+from peewit.cli.progress import progress_bar
+from peewit.cli.results import stats_file, summary
+from peewit.errors import PeewitError
+from peewit.service.signals import Signals
+from peewit.text import reason
+
+if TYPE_CHECKING:
+    from peewit.service.sensor import Sensor
+
+log = logging.getLogger(__name__)
+
+UNLIMITED_CPU = 1000
+FILES_HELP = "pcap or pcapng; plain, gzip or xz; - is standard input"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help=FILES_HELP)
+    add_playback(parser)
+
+
+def add_playback(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--speed", type=_speed, metavar="N", help="play at N times real time (default: flat out)")
+    parser.add_argument("--fail-on-alert", action="store_true", help="exit with status 1 if there was an incident")
+    parser.add_argument(
+        "--state-dir", type=Path, metavar="DIR", help="start from what was learned there, and add to it"
+    )
+    options.add_common(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    signals = Signals()
+    config = options.read_config(arguments)
+
+    from peewit.capture.files import CaptureFiles
+    from peewit.service.pacing import paced
+    from peewit.service.sensor import Sensor
+
+    # Only the flag counts: the configuration may be the live sensor's, whose state a replay must not touch.
+    sensor = Sensor(config, replay=True, state_dir=arguments.state_dir)
+    keep_budget = _budget_keeper(sensor, arguments)
+    files = CaptureFiles(arguments.files)
+    began = time.monotonic()
+    with (
+        stats_file(config.stats, sensor.counts),
+        sensor,
+        progress_bar(files.total_bytes, raw_output=config.json_output) as show,
+    ):
+        for frames in signals.until_stopped(paced(files, arguments.speed) if arguments.speed else files):
+            sensor.deliver(sensor.pipeline.feed(frames))
+            if sensor.outputs.abandoned:
+                break
+            keep_budget()
+            show(files.bytes_read, f"{sensor.pipeline.packets:,} packets")
+
+    if sensor.outputs.abandoned:
+        return status.CLOSED_PIPE
+    for problem in sensor.problems():
+        log.warning("%s", problem)
+    outcome = ("Stopped early. " if signals.stop else "") + summary(sensor.pipeline, time.monotonic() - began)
+    _print_summary(outcome, to_log=config.json_output)
+    if signals.stop:
+        return status.BY_SIGNAL + signals.stop
+    return status.ALERTED if arguments.fail_on_alert and sensor.pipeline.incidents else 0
+
+
+def _print_summary(outcome: str, *, to_log: bool) -> None:
+    if to_log:
+        log.info("%s", outcome)
+        return
+    try:
+        print(outcome, flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise PeewitError(f"cannot write to standard output: {reason(error)}") from None
+
+
+def _budget_keeper(sensor: "Sensor", arguments: argparse.Namespace) -> Callable[[], None]:
+    """A replay examines every packet unless a flag gives it a budget, and then only that limit holds."""
+    if arguments.max_memory is None and arguments.max_cpu is None:
+        return lambda: None
+    from peewit.budget import Budget, process_meter
+    from peewit.pipeline import MAX_LEVEL
+
+    max_memory = math.inf if arguments.max_memory is None else sensor.config.max_memory
+    max_cpu = UNLIMITED_CPU if arguments.max_cpu is None else sensor.config.max_cpu
+    return Budget(max_memory, max_cpu, MAX_LEVEL, sensor.pipeline.set_level, process_meter()).keep
+
+
+def _speed(text: str) -> float:
+    try:
+        if 0 < (speed := float(text)) < math.inf:
+            return speed
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("expected a number above 0")

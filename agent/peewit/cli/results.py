@@ -1,0 +1,65 @@
+"""What a command leaves behind: the closing summary and the `--stats` file."""
+
+import json
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from peewit.errors import PeewitError
+from peewit.text import counted, inert, reason
+
+if TYPE_CHECKING:
+    from peewit.pipeline import Pipeline
+
+CAPTURE_SUFFIXES = {".pcap", ".pcapng", ".cap"}
+
+
+def check_destination(path: Path, option: str) -> None:
+    """Refuses at the start a file that could not be written at the end, or that a slip of the hand would destroy."""
+    if path.is_file() and CAPTURE_SUFFIXES.intersection(path.suffixes[-2:]) and path.suffix not in (".json", ".csv"):
+        raise PeewitError(f"{option} would overwrite the capture {path}")
+    if path.is_dir():
+        raise PeewitError(f"cannot write {path}: it is a folder")
+    if not path.parent.is_dir():
+        raise PeewitError(f"cannot write {path}: there is no folder {path.parent}")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise PeewitError(f"cannot write {path}: permission denied")
+
+
+@contextmanager
+def stats_file(path: Path | None, counts: Callable[[], Mapping[str, Any]]) -> Iterator[None]:
+    """Writes the counts on leaving, however that comes about."""
+    if path:
+        check_destination(path, "--stats")
+    began = time.monotonic()
+    try:
+        yield
+    finally:
+        if path:
+            times = {"seconds": round(time.monotonic() - began, 3), "cpu_seconds": round(time.process_time(), 3)}
+            try:
+                path.write_text(json.dumps({"dropped": 0, **counts(), **times}) + "\n", encoding="utf-8")
+            except OSError as error:
+                raise PeewitError(f"cannot write {path}: {reason(error)}") from None
+
+
+def undecoded_note(undecoded: Counter[str]) -> str:
+    causes = ", ".join(f"{why}: {count:,}" for why, count in undecoded.most_common(5))
+    return f"{counted(undecoded.total(), 'packet')} could not be decoded ({causes})."
+
+
+def summary(pipeline: "Pipeline", seconds: float, dropped: int = 0) -> str:
+    """The outcome in one line, which never says "no incidents" without saying what went unexamined."""
+    found = counted(pipeline.incidents, "incident") if pipeline.incidents else "No incidents"
+    parts = [f"{found} in {counted(pipeline.packets, 'packet')} ({seconds:,.1f} s)."]
+    if pipeline.undecoded:
+        parts.append(undecoded_note(pipeline.undecoded))
+    if pipeline.shed:
+        parts.append(f"The budget left {counted(pipeline.shed, 'packet')} unexamined.")
+    if dropped:
+        parts.append(f"The kernel dropped {counted(dropped, 'packet')}.")
+    return inert(" ".join(parts))

@@ -1,0 +1,47 @@
+"""Watch the network until stopped."""
+
+import argparse
+import logging
+import time
+from contextlib import ExitStack
+
+from peewit.cli import options, status
+from peewit.cli.results import stats_file, summary
+from peewit.service.signals import Signals
+from peewit.text import counted
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_live(parser)
+    options.add_common(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    signals = Signals(hangup_reloads=True)
+    config = options.read_config(arguments)
+
+    from peewit.budget import Budget, process_meter
+    from peewit.pipeline import MAX_LEVEL
+    from peewit.service.loop import Service
+    from peewit.service.sensor import Sensor
+    from peewit.service.sources import open_sources
+    from peewit.service.state import state_path
+
+    sensor = Sensor(config, replay=False, state_dir=state_path(config))
+    began = time.monotonic()
+    with ExitStack() as cleanup:
+        sources = open_sources(config, sensor.pipeline, cleanup)
+        budget = Budget(config.max_memory, config.max_cpu, MAX_LEVEL, sensor.pipeline.set_level, process_meter())
+        service = Service(sensor, sources, budget, lambda: options.read_config(arguments))
+        with stats_file(config.stats, service.monitor.counts), sensor:
+            log.info(
+                "%s is watching %s with the model %s", sensor.name, " and ".join(map(str, sources)), sensor.model.name
+            )
+            service.run(signals)
+        counts = service.monitor.counts()
+    log.info("%s", summary(sensor.pipeline, time.monotonic() - began, counts["dropped"]))
+    if waiting := counts.get("alerts_waiting"):
+        log.warning("%s will go to the broker after the next start", counted(waiting, "waiting alert"))
+    return status.CLOSED_PIPE if sensor.outputs.abandoned else 0

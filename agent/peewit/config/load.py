@@ -1,0 +1,119 @@
+"""Merges the file, the environment and the flags, each beating the one before."""
+
+import difflib
+import logging
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+from pydantic import ValidationError
+
+from peewit.config.schema import FORMAT_VERSION, Config
+from peewit.errors import PeewitError
+from peewit.text import reason
+
+log = logging.getLogger(__name__)
+
+PREFIX = "PEEWIT_"
+CONFIG_VARIABLE = "PEEWIT_CONFIG"
+MAX_FILE_BYTES = 1 << 20
+FIELDS = {field.alias or name: field for name, field in Config.model_fields.items()}
+
+
+def _flag_name(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def load_config(
+    file: Path | None,
+    environment: Mapping[str, str],
+    flags: Mapping[str, Any],
+    name_of: Callable[[str], str] = _flag_name,
+) -> Config:
+    """`flags` are by key, and None where not given. `name_of` says how an error calls one."""
+    if file is None and environment.get(CONFIG_VARIABLE):
+        file = Path(environment[CONFIG_VARIABLE])
+    layers: list[tuple[Mapping[str, Any], Callable[[str], str]]] = [
+        (_from_file(file) if file else {}, lambda key: f"{file}: {key}"),
+        (_from_environment(environment), lambda key: PREFIX + key.upper()),
+        ({key: value for key, value in flags.items() if value is not None}, name_of),
+    ]
+    try:
+        return Config.model_validate({key: value for values, _ in layers for key, value in values.items()})
+    except ValidationError as error:
+        origins = {key: name(key) for values, name in layers for key in values}
+        raise PeewitError("; ".join(_explain(fault, origins) for fault in error.errors()[:3])) from None
+
+
+def _from_file(file: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            text = stream.read(MAX_FILE_BYTES + 1)
+        if len(text) > MAX_FILE_BYTES:
+            raise PeewitError(f"{file} is over 1 MB, too large for a configuration")
+        values = tomllib.loads(text)
+    except OSError as error:
+        raise PeewitError(f"cannot read {file}: {reason(error)}") from None
+    except UnicodeDecodeError:
+        raise PeewitError(f"{file} is not UTF-8 text") from None
+    except (ValueError, RecursionError) as error:
+        raise PeewitError(f"{file} is not valid TOML: {error}") from None
+    version = values.get("version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise PeewitError(f"{file} has format version {version}; this peewit reads up to {FORMAT_VERSION}")
+    # A service starts in /, so paths in the file are relative to the file.
+    for key, value in values.items():
+        if key in FIELDS and isinstance(value, str) and _is_path(key, value):
+            values[key] = str(file.parent / Path(value).expanduser()) if value else None
+    return values
+
+
+def _is_path(key: str, value: str) -> bool:
+    if key == "model":
+        return value.endswith(".onnx") or "/" in value
+    return Path in get_args(FIELDS[key].annotation)
+
+
+def _from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, text in environment.items():
+        if not name.startswith(PREFIX) or name == CONFIG_VARIABLE or not text:
+            continue
+        key = name.removeprefix(PREFIX).lower()
+        key = "interfaces" if key == "interface" else key  # as the flag is spelt
+        if key in FIELDS and key != "version":
+            is_list = get_origin(FIELDS[key].annotation) in (list, tuple, set, frozenset)
+            values[key] = re.findall(r"[^,\s]+", text) if is_list else text
+        elif key != "version" and (meant := _nearest_key(key, cutoff=0.75)):
+            # Not an error: container platforms make up variables from a service's name.
+            log.warning("%s is not a setting; did you mean %s?", name, PREFIX + meant.upper())
+    return values
+
+
+def _nearest_key(key: str, cutoff: float = 0.6) -> str | None:
+    key = key.lower().replace("-", "_")
+    close = difflib.get_close_matches(key, FIELDS, n=1, cutoff=cutoff)
+    holding = [known for known in FIELDS if key in known.split("_") and cutoff <= 0.6]
+    return next(iter(close + holding), None)
+
+
+def _explain(fault: Mapping[str, Any], origins: Mapping[str, str]) -> str:
+    """Names the setting and where it came from, but never its value, which may be a secret."""
+    message = fault["msg"].removeprefix("Value error, ")
+    message = message[:1].lower() + message[1:]
+    if not fault["loc"]:
+        return message
+    key, *inner = fault["loc"]
+    where = origins.get(key, key)
+    if fault["type"] == "extra_forbidden" and not inner:
+        if isinstance(fault["input"], dict):
+            return f"{where} is not a section; settings stand at the top of the file, under no heading"
+        meant = _nearest_key(key)
+        return f"{where} is not a setting" + (f"; did you mean {meant}?" if meant else "")
+    if fault["type"] in ("list_type", "tuple_type"):
+        message = 'expected a list, such as ["a", "b"]'
+    steps = "".join(f", item {step + 1}" if isinstance(step, int) else f", {step}" for step in inner)
+    return f"{where}{steps}: {message}"

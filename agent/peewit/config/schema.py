@@ -1,0 +1,89 @@
+"""Every setting, with its default and meaning. The manual's reference table is made from this."""
+
+import re
+import socket
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+
+from peewit.config.broker import BrokerAddress
+from peewit.detect.settings import DetectionSettings
+
+FORMAT_VERSION = 1
+# What sources and outputs read once, as they open. SIGHUP applies all other settings.
+NEED_RESTART = (
+    *("sensor", "interfaces", "promiscuous", "filter", "state_dir", "json_output", "stats", "health_file"),
+    *("broker", "broker_user", "broker_password_file", "broker_ca_file", "broker_cert_file", "broker_key_file"),
+    "spool_limit",
+)
+
+
+def _broker_url(url: str) -> str:
+    BrokerAddress.parse(url)
+    return url
+
+
+def _topic_level(name: str) -> str:
+    if not re.fullmatch(r"[^/+#]{1,80}", name) or not name.isprintable():
+        raise ValueError("a sensor's name is 1 to 80 printable characters without /, + or #")
+    return name
+
+
+class Config(DetectionSettings):
+    """The settings of the agent's commands."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
+
+    version: Literal[1] = Field(1, description="The format of the file")
+    sensor: Annotated[str, AfterValidator(_topic_level)] | None = Field(
+        None, description="Its name in alerts and topics. Unset: the host name, plus `-replay` in a replay"
+    )
+    model: str = Field("default", description="A shipped model's name, or an `.onnx` file")
+
+    interfaces: list[str] = Field([], description="The interfaces that `run` listens on")
+    promiscuous: bool = Field(True, description="Also capture frames that are addressed to other hosts")
+    filter: str | None = Field(None, description="A capture filter for `run`, in tcpdump's language; needs libpcap")
+    state_dir: Path | None = Field(
+        None,
+        description="Where `run` keeps what it learned and the alerts that wait. "
+        "Unset: systemd's state directory, or `~/.local/state/peewit/SENSOR`",
+    )
+
+    max_memory: int = Field(128, ge=1, description="The budget of resident memory, in MB")
+    max_cpu: float = Field(50, ge=1, allow_inf_nan=False, description="The budget of CPU, in percent of one core")
+
+    json_output: bool = Field(False, alias="json", description="Print alerts as JSON, one a line")
+    stats: Path | None = Field(None, description="A file that gets the final counts, as JSON")
+    health_file: Path | None = Field(
+        None, description="A file that `run` keeps its newest health in. It changes every 10 s: keep it off an SD card"
+    )
+
+    broker: Annotated[str, AfterValidator(_broker_url)] | None = Field(
+        None, description="`mqtt://HOST:PORT`, or `mqtts://HOST:PORT` for TLS. Unset: connect to none"
+    )
+    broker_user: str | None = Field(None, description="The user name to log in with")
+    broker_password_file: Path | None = Field(
+        None, description="A file that holds the password. Unset: the systemd credential `peewit.password`, if any"
+    )
+    broker_ca_file: Path | None = Field(
+        None, description="The authority that signed the broker's certificate, as PEM. Unset: the system's"
+    )
+    broker_cert_file: Path | None = Field(None, description="A client certificate, as PEM")
+    broker_key_file: Path | None = Field(None, description="Its key, unless the certificate's file holds it")
+    spool_limit: int = Field(50_000, ge=1, le=1_000_000, description="How many alerts may wait for the broker")
+
+    @model_validator(mode="after")
+    def _tls_files_are_used(self) -> Self:
+        # Ignoring them would send the password in the clear to a broker that nobody verified.
+        if self.broker and not BrokerAddress.parse(self.broker).tls and (self.broker_ca_file or self.broker_cert_file):
+            raise ValueError("a certificate is set, but the broker is not mqtts://")
+        if self.broker_key_file and not self.broker_cert_file:
+            raise ValueError("broker_key_file needs broker_cert_file")
+        return self
+
+    def sensor_name(self, *, replay: bool) -> str:
+        if self.sensor:
+            return self.sensor
+        host = re.sub(r"[^\w-]", "-", socket.gethostname().partition(".")[0]) or "peewit"
+        return f"{host}-replay" if replay else host

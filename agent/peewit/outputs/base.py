@@ -1,0 +1,56 @@
+"""What an output is."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from peewit.config.schema import Config
+from peewit.incidents.alert import Alert
+from peewit.outputs.health import Health
+
+if TYPE_CHECKING:
+    from peewit.outputs.mqtt.session import Session
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What an output may need in order to open."""
+
+    config: Config
+    sensor: str
+    replay: bool
+    state_dir: Path | None  # None where nothing may be kept
+    session: "Session | None"  # the connection to the broker, not yet started
+
+
+class Output:
+    """Somewhere that alerts go. An OSError from `emit` is contained, and shows in health."""
+
+    name = "the output"
+
+    def emit(self, alerts: Sequence[Alert]) -> None:
+        """Takes the alerts of one batch."""
+
+    def report(self, health: Health) -> None:
+        """Takes the live sensor's health, every few seconds."""
+
+    def problems(self) -> list[str]:
+        """What is wrong now, in words."""
+        return []
+
+    def counts(self) -> dict[str, int]:
+        """Figures for health and `--stats`."""
+        return {}
+
+    def close(self) -> None:
+        """Finishes the delivery. Raises PeewitError if alerts are lost."""
+
+
+def track_open(open_by_id: dict[str, Alert], alerts: Iterable[Alert]) -> None:
+    """Keeps the newest alert of each incident that is still open."""
+    for alert in alerts:
+        if alert.state == "closed":
+            open_by_id.pop(alert.id, None)
+        else:
+            open_by_id[alert.id] = alert

@@ -1,0 +1,1 @@
+"""Delivery over MQTT: alerts wait in a spool until the broker has acknowledged them."""

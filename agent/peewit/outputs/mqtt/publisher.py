@@ -1,0 +1,152 @@
+"""Publishes alerts, and for a live sensor its status, health and open incidents."""
+
+import threading
+import time
+from collections.abc import Sequence
+
+from paho.mqtt.reasoncodes import ReasonCode
+
+from peewit.errors import PeewitError
+from peewit.incidents.alert import Alert
+from peewit.outputs.base import Output, Setup, track_open
+from peewit.outputs.health import Health
+from peewit.outputs.mqtt import topics
+from peewit.outputs.mqtt.session import Connection, Session
+from peewit.outputs.mqtt.spool import Spool
+from peewit.text import counted
+
+SPOOL_FILE = "spool.sqlite"
+SEVERITY_RANKS = {"low": 1, "medium": 2, "high": 3}
+MOST_LISTED = 200  # open incidents in the retained list, which brokers limit in size
+DENIED_REST_SECONDS = 60
+# How long closing waits. The service must exit within 5 s and its alerts are on disk. A replay's are not,
+# so it waits for as long as they keep being acknowledged.
+LIVE_WAIT_SECONDS, REPLAY_SILENCE_SECONDS = 1.5, 5.0
+
+
+def worth(alert: Alert) -> int:
+    """A full spool gives up updates first, then low severities, and closings before openings."""
+    return 0 if alert.state == "update" else 2 * SEVERITY_RANKS[alert.severity] + (alert.state == "open")
+
+
+class Publisher(Output):
+    name = "the broker"
+
+    def __init__(self, setup: Setup, session: Session) -> None:
+        self._sensor = setup.sensor
+        self._live = not setup.replay
+        self._session = session
+        self._spool = Spool(setup.state_dir / SPOOL_FILE if setup.state_dir else None, setup.config.spool_limit)
+        self._open: dict[str, Alert] = {}
+        self._retained: dict[str, str] = {}  # the newest payload of each retained topic
+        self._progress = threading.Event()
+        self._discarded_before = 0  # the count when the spool was last empty
+        # Only the session's thread changes these.
+        self._retained_sent: dict[str, str] = {}
+        self._sent_up_to = 0
+        self._delivered: list[int] = []
+        self._denials: dict[str, str] = {}  # the broker's reason by topic, until it accepts one
+        self._resting: set[str] = set()  # denied topics are left alone for a while: some brokers hang up at each try
+        self._rested_at = 0.0
+        self._settled = False
+        session.members.append(self)
+        if self._live:
+            session.will = (topics.status(self._sensor), topics.OFFLINE)
+            self._retained = {topics.status(self._sensor): topics.ONLINE, topics.incidents(self._sensor): "[]"}
+
+    def emit(self, alerts: Sequence[Alert]) -> None:
+        self._spool.add(
+            (worth(alert), topics.alert(alert.sensor, alert.category), alert.model_dump_json()) for alert in alerts
+        )
+        if self._live:
+            track_open(self._open, alerts)
+            listed = sorted(self._open.values(), key=lambda alert: -SEVERITY_RANKS[alert.severity])[:MOST_LISTED]
+            self._retained[topics.incidents(self._sensor)] = f"[{','.join(map(Alert.model_dump_json, listed))}]"
+        self._session.wake()
+
+    def report(self, health: Health) -> None:
+        self._retained[topics.health(self._sensor)] = health.model_dump_json()
+        if self._spool.problem:
+            self._spool.add([])  # the disk may have room again
+        self._session.wake()
+
+    def problems(self) -> list[str]:
+        if not self._spool:
+            self._discarded_before = self._spool.discarded
+        full = "too many alerts are waiting for the broker; updates and low severities are discarded first"
+        overflow = full if self._spool.discarded > self._discarded_before else None
+        return [
+            problem for problem in (self._denial(), self._session.problem, self._spool.problem, overflow) if problem
+        ]
+
+    def counts(self) -> dict[str, int]:
+        return {"alerts_waiting": len(self._spool), "alerts_discarded": self._spool.discarded}
+
+    def close(self) -> None:
+        self._await_delivery()
+        self._session.stop()
+        self._spool.close()
+        if lost := self._spool.volatile + (0 if self._live else self._spool.discarded):
+            why = next(iter(self.problems()), f"the broker {self._session.address} did not acknowledge them")
+            raise PeewitError(f"could not deliver {counted(lost, 'alert')}: {why}")
+
+    def _await_delivery(self) -> None:
+        deadline = time.monotonic() + (LIVE_WAIT_SECONDS if self._live else REPLAY_SILENCE_SECONDS)
+        waiting = len(self._spool)
+        while time.monotonic() < deadline:
+            self._progress.clear()
+            left = len(self._spool)
+            if not left and (self._session.problem or (self._settled and self._retained_sent == self._retained)):
+                return
+            if left < waiting and not self._live:
+                deadline, waiting = time.monotonic() + REPLAY_SILENCE_SECONDS, left
+            self._progress.wait(0.05)
+
+    def _denial(self) -> str | None:
+        for topic, why in self._denials.copy().items():
+            return (
+                f"the broker {self._session.address} refuses messages to {topic} ({why}); "
+                f"let this user write to peewit/{self._sensor}/#"
+            )
+        return None
+
+    def connected(self, connection: Connection) -> None:
+        self._retained_sent = {}
+        self._sent_up_to = 0
+
+    def send(self, connection: Connection) -> None:
+        if not connection.idle:  # a whole window at a time, so that the disk is written once for all of it
+            return
+        if self._delivered:
+            self._spool.remove(self._delivered)
+            self._delivered = []
+        if self._resting and time.monotonic() > self._rested_at:
+            self._resting.clear()
+            self.connected(connection)
+        self._settled = False
+        for topic, payload in self._retained.copy().items():
+            if self._retained_sent.get(topic) != payload and connection.room:
+                self._retained_sent[topic] = payload
+                self._publish(connection, topic, payload, None)
+        while messages := self._spool.after(self._sent_up_to, connection.room):
+            for number, _, topic, payload in messages:
+                self._publish(connection, topic, payload, number)
+            self._sent_up_to = messages[-1].number
+        self._settled = connection.idle
+        self._progress.set()
+
+    def _publish(self, connection: Connection, topic: str, payload: str, number: int | None) -> None:
+        """`number` is an alert's place in the spool. Messages without one are retained."""
+
+        def answered(code: ReasonCode) -> None:
+            if code.is_failure:  # an alert stays in the spool
+                self._denials[topic] = str(code).lower()
+                self._resting.add(topic)
+                self._rested_at = time.monotonic() + DENIED_REST_SECONDS
+                return
+            self._denials.pop(topic, None)
+            if number is not None:
+                self._delivered.append(number)
+
+        if topic not in self._resting:
+            connection.publish(topic, payload, retain=number is None, then=answered)

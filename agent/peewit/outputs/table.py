@@ -1,0 +1,28 @@
+"""Writes columns as CSV, with Arrow's writer."""
+
+import io
+from collections.abc import Iterable, Iterator, Mapping
+from typing import BinaryIO
+
+import numpy as np
+from arro3.core import Array, DataType, Table
+from arro3.io import write_csv
+
+from peewit.columns import Column
+
+
+def _as_arrow(column: Column) -> Array:
+    if column.dtype.kind in "iuf":
+        return Array.from_numpy(np.ascontiguousarray(column))
+    return Array(column.tolist(), DataType.string())
+
+
+def write_tables(tables: Iterable[Mapping[str, Column]], stream: BinaryIO) -> Iterator[int]:
+    """Writes the tables under the first one's header, and yields the number of rows in each."""
+    for number, columns in enumerate(tables):
+        table = Table.from_pydict({name: _as_arrow(column) for name, column in columns.items()})
+        text = io.BytesIO()  # Arrow would turn the stream's own errors, such as a closed pipe, into its own
+        write_csv(table, text, header=number == 0)
+        stream.write(text.getbuffer())
+        stream.flush()
+        yield table.num_rows

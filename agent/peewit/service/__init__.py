@@ -1,0 +1,1 @@
+"""Runs the pipeline as a process: state, signals, health and the live loop."""

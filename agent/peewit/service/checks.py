@@ -1,0 +1,112 @@
+"""Tries each thing that `run` needs, with the code that `run` uses, and changes nothing."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cached_property
+from typing import NamedTuple
+
+from peewit.budget import Budget, process_meter
+from peewit.config.schema import Config
+from peewit.detect.model import Model, load_model
+from peewit.errors import PeewitError
+from peewit.pipeline import MAX_LEVEL, Pipeline
+from peewit.service.sources import Source, open_sources
+from peewit.service.state import check_versions, is_held, state_path
+from peewit.text import counted, reason
+
+LISTEN_SECONDS = 2.0
+
+
+class Finding(NamedTuple):
+    subject: str
+    ok: bool
+    detail: str
+
+
+class Trial:
+    """The checks. Each returns what it found, or raises PeewitError with what is wrong and how to mend it."""
+
+    def __init__(self, config: Config, cleanup: ExitStack) -> None:
+        self._config = config
+        self._cleanup = cleanup
+        self._name = config.sensor_name(replay=False)
+        self._model: Model | None = None
+        self._sources: list[Source] = []
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        return Pipeline(self._model or load_model("default"), self._config, sensor=self._name, replay=False)
+
+    def model(self) -> str:
+        try:
+            self._model = load_model(self._config.model)
+        except PeewitError as error:
+            raise PeewitError(f"{error}; leave `model` unset for the default, or make one with peewit-train") from None
+        return f"{self._model.name}, on {counted(len(self._model.metadata.features), 'feature')}"
+
+    def capture(self) -> str:
+        self._sources = open_sources(self._config, self._pipeline, self._cleanup)
+        return f"can listen on {' and '.join(map(str, self._sources))}"
+
+    def broker(self) -> str:
+        if self._config.broker is None:
+            return "none is named, so alerts go to standard output only"
+        from peewit.outputs.mqtt.probe import try_broker
+
+        return try_broker(self._config, self._name)
+
+    def state(self) -> str:
+        path = state_path(self._config)
+        nearest = next(folder for folder in (path, *path.absolute().parents) if os.access(folder, os.F_OK))
+        try:
+            with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
+                probe.write(b"\0")
+        except OSError as error:
+            raise PeewitError(
+                f"cannot write in {nearest} ({reason(error)}); make room or grant access, or give another --state-dir"
+            ) from None
+        if nearest != path:
+            return f"{path} will be made"
+        check_versions(path)
+        return f"{path} is writable" + (", and held by a peewit that is running now" if is_held(path) else "")
+
+    def budget(self) -> str:
+        """Runs after the others have loaded what `run` would."""
+        config = self._config
+        budget = Budget(config.max_memory, config.max_cpu, MAX_LEVEL, self._pipeline.set_level, process_meter())
+        return f"{config.max_memory} MB and {config.max_cpu:g}% of a core; starting takes {budget.usage.memory:.0f} MB"
+
+    def traffic(self) -> str:
+        if not self._sources:
+            return "not tried"
+        deadline = time.monotonic() + LISTEN_SECONDS
+        while time.monotonic() < deadline:
+            for source in self._sources:
+                for _ in source.poll(0.1):
+                    pass
+        if blindness := [why for source in self._sources for why in source.blindness()]:
+            raise PeewitError("; ".join(blindness))
+        return f"{counted(self._pipeline.packets, 'packet')} in {LISTEN_SECONDS:g} s"
+
+
+CHECKS: list[Callable[[Trial], str]] = [
+    Trial.model,
+    Trial.capture,
+    Trial.broker,
+    Trial.state,
+    Trial.budget,
+    Trial.traffic,
+]
+
+
+def run_checks(config: Config) -> Iterator[Finding]:
+    with ExitStack() as cleanup:
+        trial = Trial(config, cleanup)
+        for check in CHECKS:
+            try:
+                yield Finding(check.__name__, True, check(trial))
+            except PeewitError as error:
+                yield Finding(check.__name__, False, str(error))

@@ -1,0 +1,87 @@
+"""The loop of a live sensor. It comes round once a second, just after each window of packet time has ended."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from peewit.budget import Budget
+from peewit.columns import SECOND
+from peewit.config.schema import NEED_RESTART, Config
+from peewit.errors import PeewitError
+from peewit.service.monitor import Monitor
+from peewit.service.sensor import Sensor
+from peewit.service.signals import Signals
+from peewit.service.sources import Source
+from peewit.service.systemd import Notifier
+from peewit.text import inert
+
+log = logging.getLogger(__name__)
+
+GRACE = 30_000_000  # ns for the last frames of a window to reach the ring
+SAVE_SECONDS = 2 * 3600  # twelve saves a day are a few MB, which an SD card bears for decades
+
+
+class Service:
+    def __init__(
+        self, sensor: Sensor, sources: Sequence[Source], budget: Budget, read_config: Callable[[], Config]
+    ) -> None:
+        self.monitor = Monitor(sensor, sources, budget)
+        self._sensor, self._sources, self._budget = sensor, sources, budget
+        self._read_config = read_config
+        self._notifier = Notifier()
+        self._saved_at = time.monotonic()
+        self._was_learning = sensor.pipeline.learning
+        self._reload_problems: list[str] = []
+
+    def run(self, signals: Signals) -> None:
+        self._notifier.send("READY=1")
+        while not signals.stop and not self._sensor.outputs.abandoned:
+            self._notifier.alive()
+            self._report()
+            self._read_one_window(signals)
+            self._save_if_due()
+            if signals.reload:
+                signals.reload = False
+                self._reload()
+        self._notifier.send("STOPPING=1")
+
+    def _read_one_window(self, signals: Signals) -> None:
+        # The wait is measured on the monotonic clock, because the wall clock can step.
+        deadline = time.monotonic() + (SECOND - (time.time_ns() - GRACE) % SECOND) / SECOND
+        while True:
+            left = deadline - time.monotonic()
+            drained_at = time.time_ns()
+            for number, source in enumerate(self._sources):
+                for alerts in source.poll(max(left, 0) if number == 0 else 0):
+                    self._sensor.deliver(alerts)
+                    if not signals.stop:
+                        self._budget.keep()
+            if left <= 0:
+                break
+        self._sensor.deliver(self._sensor.pipeline.tick(drained_at))
+        self._budget.keep()
+
+    def _report(self) -> None:
+        if health := self.monitor.health_if_due(self._reload_problems):
+            self._sensor.outputs.report(health)
+            self._notifier.send(f"STATUS={inert('; '.join(health.problems)) or 'Watching'}")
+
+    def _save_if_due(self) -> None:
+        learning = self._sensor.pipeline.learning
+        if time.monotonic() - self._saved_at >= SAVE_SECONDS or (self._was_learning and not learning):
+            self._sensor.save()
+            self._saved_at, self._was_learning = time.monotonic(), learning
+
+    def _reload(self) -> None:
+        old = self._sensor.config
+        try:
+            new = self._read_config()
+            self._budget.set_limits(new.max_memory, new.max_cpu)
+            self._sensor.reconfigure(new.model_copy(update={key: getattr(old, key) for key in NEED_RESTART}))
+        except PeewitError as error:
+            self._budget.set_limits(old.max_memory, old.max_cpu)
+            self._reload_problems = [f"the reload failed, so the old settings stay: {error}"]
+            return
+        waiting = [key for key in NEED_RESTART if getattr(new, key) != getattr(old, key)]
+        self._reload_problems = [f"restart to apply the new {', '.join(waiting)}"] if waiting else []
+        log.info("reloaded the settings and the model %s", self._sensor.model.name)

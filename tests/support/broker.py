@@ -1,0 +1,104 @@
+"""A real Mosquitto on a free port, and a subscriber that collects what it hears."""
+
+import getpass
+import json
+import socket
+import subprocess
+import time
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+
+def wait_for(condition, seconds=30):
+    """Returns the condition's first true result."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still not so after {seconds} s"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Broker:
+    """A context manager. `stop` and `start` take it away and bring it back, with its sessions.
+
+    `url` is the listener that `settings` (lines of mosquitto.conf) apply to. Subscribers use a second, open one.
+    """
+
+    def __init__(self, program, folder, settings=("allow_anonymous true",)):
+        self.port, self._open_port = free_port(), free_port()
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        self.process = None
+        self._subscribers = []
+        file = folder / "mosquitto.conf"
+        lines = [
+            *("per_listener_settings true", f"user {getpass.getuser()}", "max_queued_messages 0"),
+            *("persistence true", f"persistence_location {folder}/", "set_tcp_nodelay true"),
+            *(f"listener {self._open_port} 127.0.0.1", "allow_anonymous true"),
+            *(f"listener {self.port} 127.0.0.1", *settings),
+        ]
+        file.write_text("\n".join(lines) + "\n")
+        self._command = [program, "-c", file]
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        for subscriber in self._subscribers:
+            subscriber.close()
+        self.stop()
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stderr=subprocess.DEVNULL)
+        wait_for(self._is_listening)
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def subscribe(self, topic="peewit/#"):
+        self._subscribers.append(Subscriber(self._open_port, topic, f"subscriber-{len(self._subscribers)}"))
+        return self._subscribers[-1]
+
+    def _is_listening(self):
+        assert self.process.poll() is None, "Mosquitto did not start"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Subscriber:
+    """Has a lasting session, so it misses nothing while the broker restarts."""
+
+    def __init__(self, port, topic, client_id):
+        self.messages = []
+        subscribed = []
+        self._client = Client(CallbackAPIVersion.VERSION2, client_id, clean_session=False)
+        self._client.on_message = lambda _client, _data, message: self.messages.append(message)
+        self._client.on_subscribe = lambda *_: subscribed.append(True)
+        self._client.reconnect_delay_set(1, 1)
+        self._client.connect("127.0.0.1", port)
+        self._client.subscribe(topic, qos=1)
+        self._client.loop_start()
+        wait_for(lambda: subscribed)
+
+    def close(self):
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    def payloads(self, kind):
+        """The texts sent to `peewit/SENSOR/kind`, or below it."""
+        return [message.payload.decode() for message in self.messages if message.topic.split("/")[2] == kind]
+
+    def alerts(self):
+        return [json.loads(payload) for payload in self.payloads("alert")]
+
+    def newest(self, kind):
+        """The last JSON sent to `peewit/SENSOR/kind`, or None."""
+        return next(map(json.loads, reversed(self.payloads(kind))), None)

@@ -1,0 +1,78 @@
+import re
+
+import pytest
+
+from peewit.budget import Budget, Usage, process_meter
+from peewit.errors import PeewitError
+
+MAX_LEVEL = 3
+
+
+class Machine:
+    """A process on a simulated clock."""
+
+    def __init__(self, max_memory=128, max_cpu=50):
+        self.usage = Usage(clock=0.0, cpu=1.0, memory=75.0)
+        self.levels = []
+        self.history = []
+        self.budget = Budget(max_memory, max_cpu, MAX_LEVEL, self.levels.append, lambda: self.usage)
+
+    def work(self, seconds, load, memory=75.0):
+        """Wants this share of a core, in batches of 20 ms."""
+        end = self.usage.clock + seconds
+        while self.usage.clock < end:
+            self.usage = Usage(self.usage.clock + 0.02, self.usage.cpu + 0.02 * load, memory)
+            self.usage = self.usage._replace(clock=self.usage.clock + self.budget.update())
+            self.history.append(self.usage)
+
+
+def test_within_the_budget_nothing_changes():
+    machine = Machine()
+    machine.work(60, load=0.45, memory=115)
+    assert machine.levels == []
+    assert machine.usage.clock == pytest.approx(60, abs=0.05)
+
+
+def test_no_ten_seconds_go_far_over_the_cpu_budget():
+    machine = Machine(max_cpu=10)
+    machine.work(100, load=0)
+    machine.history.clear()
+    machine.work(60, load=1)
+    for start in machine.history:
+        end = [usage for usage in machine.history if usage.clock <= start.clock + 10][-1]
+        assert end.cpu - start.cpu <= 1.15
+    assert machine.history[-1].cpu - machine.history[0].cpu > 5.5
+
+
+@pytest.mark.parametrize(("load", "memory", "cause"), [(1, 75, "CPU"), (0.01, 125, "memory")])
+def test_it_steps_down_one_level_at_a_time_and_back_up(load, memory, cause):
+    machine = Machine()
+    machine.work(20, load, memory)
+    assert (machine.levels, machine.budget.cause) == ([1, 2, 3], cause)
+    machine.work(25, load=0.01)
+    assert machine.budget.level == 0
+
+
+def test_it_stays_down_while_the_load_would_not_fit_above():
+    machine = Machine()
+    machine.work(10, load=1)
+    machine.work(100, load=0.4)
+    assert machine.budget.level == MAX_LEVEL
+
+
+def test_too_little_memory_is_refused_with_an_amount_that_works():
+    with pytest.raises(PeewitError, match="too small") as raised:
+        Machine(max_memory=20)
+    smallest = int(re.search(r"smallest is (\d+) MB", str(raised.value))[1])
+    machine = Machine(max_memory=smallest)
+    machine.work(60, load=0)
+    assert machine.budget.level == MAX_LEVEL
+    with pytest.raises(PeewitError):
+        Machine(max_memory=smallest - 3)
+
+
+def test_the_meter_sees_this_process():
+    meter = process_meter()
+    before = meter()
+    ballast = b"x" * (64 << 20)
+    assert meter().memory - before.memory == pytest.approx(len(ballast) >> 20, abs=16)
