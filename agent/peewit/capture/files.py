@@ -12,9 +12,8 @@ import numpy as np
 
 from peewit.capture import pcap, pcapng
 from peewit.capture.frames import MOST_FRAMES, PADDING, Frames, keep_freed_memory
-from peewit.capture.records import LARGEST_RECORD, DamageError, Parser
+from peewit.capture.records import DamageError, Parser
 from peewit.capture.stream import Stream
-from peewit.columns import Column
 from peewit.errors import PeewitError
 
 log = logging.getLogger(__name__)
@@ -34,13 +33,13 @@ class CaptureFiles:
         self._paths = [os.fspath(path) for path in paths]
         self._batch_size = min(batch_size or MOST_FRAMES, MOST_FRAMES)
         self._time = 0
+        self._buffer = np.empty(LARGEST_READ + PADDING, np.uint8)
         sizes = [_stored_size(path) for path in self._paths]
         self.total_bytes = None if None in sizes else sum(filter(None, sizes))
         self.bytes_read = 0
 
     def __iter__(self) -> Iterator[Frames]:
         self.bytes_read = self._time = 0
-        buffer = np.zeros(LARGEST_RECORD + PADDING, np.uint8)  # only the pages that are written to take memory
         keep_freed_memory()
         for path in self._paths:
             name = "standard input" if path == STANDARD_INPUT else path if path.isprintable() else ascii(path)
@@ -50,14 +49,17 @@ class CaptureFiles:
                 raise PeewitError(f"{name}: {error.strerror or error}") from None
             with file:
                 try:
-                    yield from self._read(Stream(file), buffer, name)
+                    yield from self._read(Stream(file), name)
                 except DamageError as error:
                     raise PeewitError(f"{name}: {error}") from None
 
-    def _read(self, stream: Stream, buffer: Column, name: str) -> Iterator[Frames]:
+    def _read(self, stream: Stream, name: str) -> Iterator[Frames]:
         read_before, size, needed, end = self.bytes_read, SMALLEST_READ, 4, 0
         parser: Parser | None = None
         while not stream.ended:
+            if needed + PADDING > len(self._buffer):
+                self._buffer = np.resize(self._buffer, needed + PADDING)
+            buffer = self._buffer
             end += stream.fill(buffer.data[end : max(size, needed)], needed - end)
             self.bytes_read = read_before + stream.stored_bytes
             parser = parser or self._recognise(buffer[: min(end, 4)].tobytes(), stream)

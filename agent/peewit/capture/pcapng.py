@@ -13,8 +13,7 @@ from peewit.columns import SECOND, Column
 
 MAGIC = b"\n\r\r\n"
 SECTION, INTERFACE, OBSOLETE_PACKET, SIMPLE_PACKET, PACKET = 0x0A0D0D0A, 1, 2, 3, 6
-# Journal entries, system call events and custom blocks. Wireshark numbers them among the packets.
-OTHER_RECORDS = (9, 0x204, 0x216, 0x221, 0xBAD, 0x40000BAD)
+OTHER_RECORDS = (9, 0x204, 0x216, 0x221)  # journal entries and system calls, which capinfos counts as packets
 BYTE_ORDERS = {b"\x4d\x3c\x2b\x1a": "<", b"\x1a\x2b\x3c\x4d": ">"}
 TIME_RESOLUTION, TIME_OFFSET = 9, 14
 SMALLEST_BLOCK = 12
@@ -35,7 +34,7 @@ class Clock:
         else:
             seconds, rest = np.divmod(ticks, np.uint64(min(self.ticks_a_second, 2**64 - 1)))
             time = np.minimum(seconds, LATEST // SECOND).view(np.int64) * SECOND
-            time += (rest / (self.ticks_a_second / SECOND)).astype(np.int64)
+            time += (rest * float(SECOND) / float(self.ticks_a_second)).astype(np.int64)
         time += max(-LATEST, min(self.offset * SECOND, LATEST))
         return time.clip(0, LATEST, out=time)
 

@@ -13,7 +13,8 @@ from peewit.columns import SECOND, Column
 
 RING_MEMORY = 16 << 20  # shared between the interfaces
 BATCH_MEMORY = 6 << 20
-FASTEST = 1_000_000  # packets a second, at which one nap lets a whole ring fill
+# Packets a second at which one nap would let a whole ring fill: while traffic is light, and once it is not.
+BURST_RATE, FLOOD_RATE = 400_000, 1_200_000
 
 
 class Rings:
@@ -22,6 +23,7 @@ class Rings:
         self._settings = (RING_MEMORY // len(names), promiscuous, bpf)
         self._rings: dict[int, Ring] = {}  # by the interface's place in `names`
         self._buffer = np.empty(BATCH_MEMORY + PADDING, np.uint8)
+        self._busy = False
         self.dropped = 0
 
     def open(self, number: int) -> None:
@@ -66,12 +68,17 @@ class Rings:
         poll = select.poll()
         for ring in rings:
             poll.register(ring, select.POLLIN)
-        while (left := deadline - time.monotonic()) > 0 and not any(ring.holds(ring.slots // 4) for ring in rings):
+        while (left := deadline - time.monotonic()) > 0:
+            if any(ring.holds(ring.slots // 4) for ring in rings):
+                self._busy = True
+                return
             if any(ring.holds(1) for ring in rings):
-                time.sleep(min(left, *(ring.slots / FASTEST for ring in rings)))
+                self._busy |= any(ring.holds(ring.slots // 16) for ring in rings)
+                time.sleep(min(left, *(ring.slots / (FLOOD_RATE if self._busy else BURST_RATE) for ring in rings)))
             elif any(event & select.POLLERR for _, event in poll.poll(left * 1000)):
                 for ring in rings:
                     ring.clear_error()
+        self._busy = any(ring.holds(ring.slots // 16) for ring in rings)
 
     def _take(self, waiting: dict[int, Column]) -> Frames:
         parts, used = [], 0

@@ -10,6 +10,7 @@ from peewit.decode import wifi
 from peewit.decode.layer import (
     ANY_IP,
     ARP_FRAME,
+    CUT_SHORT,
     ETHERNET,
     IPV4,
     IPV6,
@@ -117,7 +118,7 @@ def _mpls(data: Column, layer: Layer, rows: Rows) -> None:
 def _ppp(data: Column, layer: Layer, rows: Rows) -> None:
     """RFC 1661 and 1662: the address and control bytes may be left out, and an odd first byte is a whole protocol."""
     fields = read(data, layer.at[rows], PPP_HEADER)
-    framed = fields["first"] == 0xFF03
+    framed = fields["first"] >> 8 == 0xFF
     protocol = np.where(framed, fields["second"], fields["first"])
     short = protocol & 0x100 != 0
     protocol = np.where(short, protocol >> 8, protocol)
@@ -152,6 +153,11 @@ def _cooked(layout: np.dtype[np.void]) -> Step:
     return step
 
 
+def _pflog(data: Column, layer: Layer, rows: Rows) -> None:
+    """Its size differs between the BSDs. The first byte gives it, without the padding to four bytes."""
+    layer.advance(rows, data[layer.at[rows]].astype(int) + 3 & ~3, ANY_IP)
+
+
 def _nflog(data: Column, layer: Layer, rows: Rows) -> None:
     rows = np.arange(len(layer))[rows]
     inside = np.where(data[layer.at[rows]] == NFLOG_ARP, ARP_FRAME, ANY_IP)
@@ -167,9 +173,9 @@ def _nflog(data: Column, layer: Layer, rows: Rows) -> None:
         has_address = (kind == NFLOG_ADDRESS) & (size >= 16)
         layer.src_mac[rows[has_address]] = fields["address"][has_address] >> 16
         found = kind == NFLOG_PAYLOAD
-        layer.advance(
-            rows, np.where(found, 4, size + 3 & ~3), np.select([size < 4, found], [MALFORMED, inside], NOTHING)
-        )
+        cut = layer.end[rows] - layer.at[rows] < 4
+        kind = np.select([cut, size < 4, found], [CUT_SHORT, MALFORMED, inside], NOTHING)
+        layer.advance(rows, np.where(found, 4, size + 3 & ~3), kind)
 
 
 # By the numbers of tcpdump.org/linktypes.html
@@ -181,6 +187,7 @@ LINK_TYPES: dict[int, Step] = {
     51: _skip(6, PPP),
     105: _skip(0, WIFI),
     113: _cooked(COOKED_HEADER),
+    117: _pflog,
     127: wifi.radiotap,
     239: _nflog,
     276: _cooked(COOKED2_HEADER),

@@ -6,7 +6,7 @@ Most packets are IPv4, so every row is first read as that, and the rows that are
 import numpy as np
 
 from peewit.columns import Column
-from peewit.decode.layer import ARP_FRAME, CUT_SHORT, IPV4, IPV6, MALFORMED, TOO_DEEP, Layer, header, read, rows_where
+from peewit.decode.layer import ARP_FRAME, CUT_SHORT, IPV4, IPV6, MALFORMED, Layer, header, read, rows_where
 from peewit.decode.packets import ARP, FIRST_FRAGMENT, ICMP, ICMP6, IPV4_MAPPED, LATER_FRAGMENT, TCP, UDP, Packets
 
 MOST_EXTENSIONS = 16  # IPv6 extension headers in one packet
@@ -148,7 +148,7 @@ def _is_extension(protocol: Column) -> Column:
 
 
 def _extensions(data: Column, layer: Layer, rows: Column, packets: Packets, readable: Column) -> None:
-    """RFC 8200, section 4. A chain that was not captured to its end leaves the protocol at the last header seen."""
+    """RFC 8200, section 4. A chain that is cut or too long leaves the protocol at the last header seen."""
     for _ in range(MOST_EXTENSIONS):
         captured = packets.header_length[rows] + EXTENSION_HEADER.itemsize <= readable
         rows, readable = rows[captured], readable[captured]
@@ -165,7 +165,6 @@ def _extensions(data: Column, layer: Layer, rows: Column, packets: Packets, read
         rows, readable = rows[more], readable[more]
         if not len(rows):
             return
-    layer.kind[rows] = TOO_DEEP
 
 
 def _transport(data: Column, at: Column, packets: Packets, present: Column) -> None:

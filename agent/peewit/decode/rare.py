@@ -14,7 +14,6 @@ MOST_A_SECOND = 200  # of packet time; a frame takes Scapy up to half a millisec
 # Link type: the module and class that dissect it.
 DISSECTORS = {
     104: ("scapy.contrib.chdlc", "CHDLC"),
-    117: ("scapy.layers.pflog", "PFLog"),
     119: ("scapy.layers.dot11", "PrismHeader"),
     192: ("scapy.layers.ppi", "PPI"),
 }

@@ -6,6 +6,7 @@ from peewit.columns import Column
 from peewit.decode.layer import AGGREGATED, ENCRYPTED, LLC, NOTHING, WIFI, Layer, header, read
 
 RADIOTAP_HEADER = header(4, size=(2, "<u2"))
+SMALLEST_RADIOTAP = 8
 FRAME_HEADER = header(
     32, control=(0, "u1"), flags=(1, "u1"), a1=(4, ">u8"), a2=(10, ">u8"), a3=(16, ">u8"), a4=(24, ">u8")
 )
@@ -16,7 +17,7 @@ SNAP = 0xAA
 
 
 def radiotap(data: Column, layer: Layer, rows: Column | slice) -> None:
-    layer.advance(rows, read(data, layer.at[rows], RADIOTAP_HEADER)["size"], WIFI)
+    layer.advance(rows, np.maximum(read(data, layer.at[rows], RADIOTAP_HEADER)["size"], SMALLEST_RADIOTAP), WIFI)
 
 
 def frame(data: Column, layer: Layer, rows: Column | slice) -> None:
@@ -30,7 +31,7 @@ def frame(data: Column, layer: Layer, rows: Column | slice) -> None:
     size = 24 + 6 * (inward & outward)
     aggregated = qos & (data[at + size] & SEVERAL_PACKETS != 0)
     size += qos * np.where(flags & HT_CONTROL, 6, 2)
-    size += np.where(data[at + size] == SNAP, 0, -size % 4)  # some drivers pad the header to four bytes
+    padded = (data[at + size] != SNAP) & (at + size < layer.end[rows])  # to four bytes, by some drivers
     empty = control & (0x0F | NO_BODY) != DATA
     kind = np.select([empty, flags & PROTECTED != 0, aggregated], [NOTHING, ENCRYPTED, AGGREGATED], LLC)
-    layer.advance(rows, np.where(kind == LLC, size, 0), kind)
+    layer.advance(rows, np.where(empty, 1, size + (padded & (kind == LLC)) * (-size % 4)), kind)
