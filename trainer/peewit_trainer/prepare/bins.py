@@ -16,22 +16,30 @@ BLOCK = 2048  # rows that are turned at a time, so that they stay in the cache
 
 def by_column(values: Array) -> Array:
     """[rows, features] as contiguous float32 [features, rows]."""
+    if values.flags.f_contiguous:
+        return values.T.astype(np.float32, copy=False)
     columns = np.empty(values.shape[::-1], np.float32)
     for start in range(0, len(values), BLOCK):
         columns[:, start : start + BLOCK] = values[start : start + BLOCK].T
     return columns
 
 
-def fit_edges(columns: Array, target: Array, bins: Bins, categorical: Collection[int] = ()) -> list[Array]:
-    """The inner edges of each column's bins. A category is a bin of its own."""
+def fit_edges(
+    columns: Array, target: Array, bins: Bins, categorical: Collection[int] = (), extremes: Array | None = None
+) -> list[Array]:
+    """The inner edges of each column's bins. A category is a bin of its own.
+
+    Where `columns` is a sample, `extremes` gives the least and greatest values of the whole table.
+    """
     if bins not in ("quantile", "mdl") and not (isinstance(bins, int) and 2 <= bins <= MOST_BINS):
         raise PeewitError(f"bins must be quantile, mdl or a number from 2 to {MOST_BINS}, not {bins!r}")
     edges = []
     for index, column in enumerate(columns):
+        low, high = (column.min(), column.max()) if extremes is None else extremes[:, index]
         if index in categorical:
-            cuts = np.unique(column)[:-1]
+            cuts = np.unique(column)[:-1] if extremes is None else np.arange(high)
         elif isinstance(bins, int):
-            cuts = np.linspace(float(column.min()), float(column.max()), bins + 1)[1:-1]
+            cuts = np.linspace(float(low), float(high), bins + 1)[1:-1]
         else:
             cuts = _quantile_edges(column) if bins == "quantile" else _mdl_edges(column, target)
         edges.append(np.unique(cuts.astype(np.float32)))

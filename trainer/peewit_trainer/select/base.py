@@ -36,6 +36,10 @@ class Selector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # rare classes, slow convergence
             return self._keep(self._rank(Rows(values, target, weights, groups)))
 
+    def accepted_options(self) -> set[str]:
+        """The parameters that make a difference to this selector."""
+        return set(self.get_params()) - {"method", "k", "seed", "categorical"}
+
     def _rank(self, rows: Rows) -> Ranking:
         raise NotImplementedError
 

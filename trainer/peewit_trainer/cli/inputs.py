@@ -1,0 +1,64 @@
+"""From the options that commands share to data and a recipe."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from peewit.detect.metadata import BENIGN
+from peewit.errors import PeewitError
+from peewit_trainer.data.known import ATTACK
+from peewit_trainer.data.load import Loaded, find_column, load_table
+from peewit_trainer.files import check_writable
+from peewit_trainer.prepare.split import stratified_sample
+
+SELECTOR_OPTIONS = ("bins", "search", "beta", "threshold", "measure", "judge", "exact")
+
+
+def load(args: Namespace, **overrides: Any) -> Loaded:
+    if bool(args.data) == bool(args.captures):
+        raise PeewitError("name either tables or --captures MANIFEST.csv")
+    options = {
+        name: getattr(args, name)
+        for name in ("group", "benign", "max_rows", "seed", "keep_leaks", "drop")
+        if name in args
+    }
+    if args.data:
+        return load_table(args.data, args.label, **{"classes": args.classes or "grouped"} | options | overrides)
+    if args.label or args.group or args.benign:
+        raise PeewitError("--label, --group and --benign are for tables; captures have theirs in the manifest")
+
+    from peewit_trainer.captures.rows import load_dataset
+
+    dataset = load_dataset(args.captures, args.seed)
+    dropped = [find_column(dataset.features, name) for name in options.get("drop", ())]
+    dataset = dataset.columns([name for name in dataset.features if name not in dropped])
+    if args.classes == "binary":
+        dataset = replace(dataset, labels=np.where(dataset.labels == BENIGN, BENIGN, ATTACK))
+    sample = dataset.rows(stratified_sample(dataset.labels, args.max_rows, args.seed))
+    drew = f"drew a stratified sample of {len(sample):,} of {len(dataset):,} rows (--max-rows)"
+    return Loaded(sample, [drew] if len(sample) < len(dataset) else [], total=len(dataset))
+
+
+def selector_options(args: Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in SELECTOR_OPTIONS if getattr(args, name) is not None}
+
+
+def model_parameters(args: Namespace, kinds: Sequence[str]) -> dict[str, dict[str, Any]]:
+    parameters: dict[str, dict[str, Any]] = {kind: {} for kind in kinds}
+    for setting, value in [*args.set, *([("knn.points", args.points)] if args.points else [])]:
+        kind, _, name = setting.rpartition(".")
+        if kind and kind not in kinds:
+            raise PeewitError(f"{name} is set for {kind}, but the model is {' or '.join(kinds)}")
+        for one in [kind] if kind else kinds:
+            parameters[one][name] = value
+    return parameters
+
+
+def check_output(path: Path, args: Namespace) -> None:
+    check_writable(path)
+    if path.exists() and any(given.exists() and path.samefile(given) for given in [*args.data, *args.captures]):
+        raise PeewitError(f"cannot write {path}: it is the input")

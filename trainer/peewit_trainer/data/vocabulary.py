@@ -1,0 +1,50 @@
+"""Numbers the words of a text column, within a bound."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from peewit_trainer.data.dataset import Array
+
+MOST_WORDS = 1000
+OTHER = "(other)"
+UNSTATED = "?"
+
+
+def spelling(cell: str) -> str:
+    """A cell without what differs between copies of a table: padding, a closing full stop, and 1.0 for 1."""
+    cell = cell.strip()
+    if re.fullmatch(r"-?\d+\.0*", cell):
+        return cell.partition(".")[0]
+    return cell.strip("'").removesuffix(".") or UNSTATED
+
+
+class Vocabulary:
+    """Letter case is ignored, and a word keeps its first spelling. Words past the bound share one code."""
+
+    def __init__(self) -> None:
+        self.words: list[str] = []
+        self.overflowed = False
+        self._codes: dict[str, int] = {}
+
+    def encode(self, cells: pl.Series) -> Array:
+        cells = cells.fill_null("")
+        distinct = cells.unique(maintain_order=True)
+        codes = pl.Series([self._code(spelling(cell)) for cell in distinct], dtype=pl.Int32)
+        return cells.replace_strict(distinct, codes, return_dtype=pl.Int32).to_numpy()
+
+    def sort(self) -> Array:
+        """Renumbers in alphabetical order, so that codes do not depend on the order of rows. Gives each new code."""
+        order = sorted(range(len(self.words)), key=lambda code: self.words[code].casefold())
+        self.words = [self.words[code] for code in order]
+        self._codes = {word.casefold(): code for code, word in enumerate(self.words)}
+        return np.argsort(order)
+
+    def _code(self, word: str) -> int:
+        if word.casefold() not in self._codes and len(self.words) >= MOST_WORDS:
+            word, self.overflowed = OTHER, True
+        if word.casefold() not in self._codes:
+            self._codes[word.casefold()] = len(self.words)
+            self.words.append(word)
+        return self._codes[word.casefold()]

@@ -1,0 +1,81 @@
+"""The steps from a training part to a fitted model, and its measure on rows left out."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.neighbors import KNeighborsClassifier
+
+from peewit_trainer.data.dataset import Array, Dataset, encode, row_keys
+from peewit_trainer.evaluate.metrics import Metrics, measure
+from peewit_trainer.models.fit import Fitted, fit_model
+from peewit_trainer.models.neighbours import Neighbours
+from peewit_trainer.prepare.balance import smote_enn, undersample
+from peewit_trainer.prepare.split import Split, seen_in_training, stratified_sample
+from peewit_trainer.select.methods import Selection, select
+
+EVERY_COLUMN = "all"
+LOSS_ROWS = 5000
+
+
+@dataclass
+class Recipe:
+    """What stays the same over the selectors, sizes and models that are tried."""
+
+    seed: int = 42
+    transforms: list[str] | None = None  # before selection and in the model; None leaves it to the model
+    balance: list[str] = field(default_factory=list)
+    selector: dict[str, Any] = field(default_factory=dict)
+    model: dict[str, Any] = field(default_factory=dict)
+
+    def select(self, train: Dataset, method: str, k: int | None) -> Selection:
+        if method == EVERY_COLUMN:
+            return Selection(train.features, [], 0.0)
+        return select(
+            self._thinned(train), method, k, seed=self.seed, transforms=self.transforms or (), **self.selector
+        )
+
+    def balanced(self, train: Dataset, features: list[str]) -> Dataset:
+        part = self._thinned(train).columns(features)
+        return smote_enn(part, self.seed) if "smote-enn" in self.balance else part
+
+    def fit(self, part: Dataset, kind: str) -> Fitted:
+        bins = self.selector.get("bins", 12)
+        return fit_model(part, kind, seed=self.seed, transforms=self.transforms, **{"bins": bins} | self.model)
+
+    def _thinned(self, train: Dataset) -> Dataset:
+        return undersample(train, self.seed) if "undersample" in self.balance else train
+
+
+def without_twins(dataset: Dataset, split: Split) -> Array:
+    """The rows left out that training has no copy of: a table's copies would be remembered, not judged.
+
+    Equal rows from another origin are real evidence, so they stay; and so do all, if nothing else would.
+    """
+    fresh = split[1] if dataset.groups is not None else split[1][~seen_in_training(dataset.values, split)]
+    return fresh if len(fresh) else split[1]
+
+
+def judge(fitted: Fitted, test: Dataset) -> Metrics:
+    return measure(
+        test.labels, fitted.probabilities(test.columns(fitted.features).values), fitted.classes, test.weights
+    )
+
+
+def judge_uncondensed(fitted: Fitted, train: Dataset, test: Dataset) -> Metrics:
+    """How a k-NN would do if it kept every training row."""
+    assert isinstance(fitted.classifier, Neighbours)
+    values = test.columns(fitted.features).values
+    _, first, copy_of = np.unique(row_keys(values), return_index=True, return_inverse=True)
+    search = KNeighborsClassifier(min(fitted.classifier.neighbours, len(train)))
+    search.fit(fitted.inputs(train.columns(fitted.features).values), encode(train.labels)[1])
+    return measure(
+        test.labels, search.predict_proba(fitted.inputs(values[first]))[copy_of], fitted.classes, test.weights
+    )
+
+
+def condensing_loss(fitted: Fitted, train: Dataset, test: Dataset) -> dict[str, float]:
+    """What a k-NN lost by keeping only its points, on a sample of `test`."""
+    test = test.rows(stratified_sample(test.labels, LOSS_ROWS))
+    whole, kept = judge_uncondensed(fitted, train, test).summary(), judge(fitted, test).summary()
+    return {f"condensing_loss_{name}": whole[name] - kept[name] for name in ("accuracy", "macro_f1")}
