@@ -21,7 +21,10 @@ import numpy as np
 
 from peewit.capture.files import CaptureFiles
 from peewit.decode.decoder import Decoder
+from peewit.detect.model import load_model
+from peewit.detect.settings import DetectionSettings
 from peewit.errors import PeewitError
+from peewit.pipeline import Pipeline
 from support.capture_files import START, frames_of
 from support.mutate import check_frames, check_packets, mutated_file, mutated_frames
 
@@ -29,12 +32,16 @@ PACKETS_A_ROUND, FILES_A_ROUND = 100_000, 100
 BATCH = 10_000
 
 
-def analyse(batches):
+def analyse(batches, model):
     """Take the batches through a decoder, checking what it gives, and through a whole pipeline."""
-    decoder = Decoder()
-    for frames in batches:
-        check_frames(frames)
-        check_packets(frames, *decoder.decode(frames))
+    decoder, pipeline = Decoder(), Pipeline(model, DetectionSettings(), sensor="fuzz", replay=True)
+    try:
+        for frames in batches:
+            check_frames(frames)
+            check_packets(frames, *decoder.decode(frames))
+            pipeline.feed(frames)
+    finally:
+        pipeline.finish()
 
 
 def packet_batches(rng):
@@ -46,13 +53,13 @@ def packet_batches(rng):
         now = int(times[-1]) + rng.choice((0, 0, 1, -3600, 14 * 86400)) * 10**9
 
 
-def run_round(rng, path):
-    analyse(packet_batches(rng))
+def run_round(rng, model, path):
+    analyse(packet_batches(rng), model)
     refused = 0
     for _ in range(FILES_A_ROUND):
         path.write_bytes(mutated_file(rng))
         try:
-            analyse(CaptureFiles([path]))
+            analyse(CaptureFiles([path]), model)
         except PeewitError as error:
             assert str(error).isprintable()
             refused += 1
@@ -67,6 +74,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--rounds", type=int, default=100, help=f"of {PACKETS_A_ROUND} packets, {FILES_A_ROUND} files")
     parser.add_argument("--seed", type=int, default=0, help="of the first round")
+    parser.add_argument("--model", default="default", help="name or file")
     parser.add_argument("--max-memory", type=int, default=1024, help="MB of address space")
     parser.add_argument("--max-seconds", type=int, default=120, help="for one round")
     options = parser.parse_args()
@@ -74,12 +82,12 @@ def main():
     signal.signal(signal.SIGALRM, time_out)
     logging.disable(logging.WARNING)
 
-    failed = refused = 0
+    model, failed, refused = load_model(options.model), 0, 0
     with tempfile.TemporaryDirectory() as folder, np.errstate(all="raise", under="ignore"):
         for seed in range(options.seed, options.seed + options.rounds):
             signal.alarm(options.max_seconds)
             try:
-                refused += run_round(random.Random(seed), Path(folder, "capture"))
+                refused += run_round(random.Random(seed), model, Path(folder, "capture"))
             except Exception:
                 failed += 1
                 print(f"{traceback.format_exc()}Repeat with --seed {seed} --rounds 1\n", flush=True)

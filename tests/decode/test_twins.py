@@ -65,6 +65,7 @@ def test_a_packet_both_bridged_and_routed_counts_once():
 
 def test_lookalikes_are_not_twins():
     assert kept([sent()] * 5) is None
+    assert kept([sent(above=UDP() / b"a"), sent(WAN, ttl=63, above=UDP() / b"b")]) is None
     assert kept([sent(), sent(WAN, ttl=62)]) is None
     assert kept([sent(ttl=63), sent(WAN)]) is None
     assert kept([sent(), sent(WAN, ttl=63)], gap=10**9) is None

@@ -12,17 +12,50 @@ MIX32 = np.uint32(0x9E3779B1)
 
 def originals(packets: Packets, window: Column) -> Column | None:
     """A mask that keeps one sighting of each packet, or None if that is all of them. Twins share a window."""
-    if len(packets) < 2:
+    if len(packets) < 2 or not (_varies(packets.interface) or _varies(packets.hop_limit)):
         return None
-    keep = np.ones(len(packets), bool)
-    if _varies(packets.interface):
-        keep[_bridged(packets, window)] = False
-    if _varies(packets.hop_limit):
-        rows = _maybe_forwarded(packets, window)
+    keep, sketch = np.ones(len(packets), bool), _sketch(packets, window)
+    for candidates, find in ((_maybe_bridged, _bridged), (_maybe_forwarded, _forwarded)):
+        rows = candidates(packets, sketch)
         rows = rows[keep[rows]]
         if len(rows):
-            keep[rows[_forwarded(packets[rows], window[rows])]] = False
+            keep[rows[find(packets[rows], window[rows])]] = False
     return None if keep.all() else keep
+
+
+def _sketch(packets: Packets, window: Column) -> Column:
+    """A quick 32-bit hash that twins share. It narrows the exact search to a few rows, usually none."""
+    sketch = packets.seq * (packets.protocol == TCP)
+    for column in (packets.ack, packets.ip_id, packets.payload_length, window):
+        sketch += column.astype(np.uint32, copy=False)
+        sketch *= MIX32
+    return sketch
+
+
+def _maybe_bridged(packets: Packets, sketch: Column) -> Column:
+    if not _varies(packets.interface):
+        return np.empty(0, np.intp)
+    key = (sketch + packets.src_low.astype(np.uint32)) * MIX32
+    ordered = key.astype(np.uint64) << 16 | packets.interface
+    ordered.sort()
+    changed = ordered[1:] ^ ordered[:-1]
+    return _maybe_among(key, (ordered[1:][(changed > 0) & (changed < 1 << 16)] >> 16).astype(np.uint32))
+
+
+def _maybe_forwarded(packets: Packets, sketch: Column) -> Column:
+    key = sketch & np.uint32(0xFFFFFF00) | packets.hop_limit
+    ordered = np.sort(key)
+    lower = ordered[:-1][ordered[1:] - ordered[:-1] == 1]
+    return _maybe_among(key, np.append(lower, lower + 1))
+
+
+def _maybe_among(key: Column, wanted: Column) -> Column:
+    """The rows with a wanted key, and a few more."""
+    if not len(wanted):
+        return np.empty(0, np.intp)
+    table = np.zeros(1 << 16, bool)
+    table[wanted * MIX32 >> 16] = True
+    return np.flatnonzero(table.take(key * MIX32 >> 16))
 
 
 def _bridged(packets: Packets, window: Column) -> Column:
@@ -36,31 +69,17 @@ def _bridged(packets: Packets, window: Column) -> Column:
     return rows[interface != interface[first]]
 
 
-def _maybe_forwarded(packets: Packets, window: Column) -> Column:
-    """A cheap superset of the rows that have a lookalike with a hop limit one apart. Usually there are few."""
-    key = packets.seq * (packets.protocol == TCP)
-    for column in (packets.ack, packets.ip_id, packets.payload_length, window):
-        key *= MIX32
-        key += column.astype(np.uint32, copy=False)
-    key *= MIX32
-    key &= np.uint32(0xFFFFFF00)
-    key |= packets.hop_limit
-    ordered = np.sort(key)
-    lower = ordered[:-1][ordered[1:] - ordered[:-1] == 1]
-    if not len(lower):
-        return np.empty(0, np.intp)
-    wanted = np.zeros(1 << 16, bool)
-    wanted[lower * MIX32 >> 16] = wanted[(lower + 1) * MIX32 >> 16] = True
-    key *= MIX32
-    return np.flatnonzero(wanted.take(key >> 16))
-
-
 def _forwarded(packets: Packets, window: Column) -> Column:
     """One row of each forwarded pair: the one that does not bear a NAT gateway's address."""
     p = packets
     unchanged, source, destination = _unchanged(p, window), _hash(*_source(p)), _hash(*_destination(p))
     free, dropped = np.ones(len(p), bool), []
-    for ends, keep_first in (((source, destination), True), ((destination,), True), ((source,), False)):
+    # What both sightings share, what NAT made differ, and which to keep.
+    for ends, rewritten, keep_first in (
+        ((source, destination, p.seq), None, True),
+        ((destination,), source, True),
+        ((source,), destination, False),
+    ):
         rows = np.flatnonzero(free)
         first, second = rows[_pairs(_hash(unchanged, *ends)[rows], p.hop_limit[rows])]
         # A router sends its copy in a new frame. Without this, a sender could hide packets behind decoys.
@@ -68,6 +87,8 @@ def _forwarded(packets: Packets, window: Column) -> Column:
         new_frame &= (p.dst_mac[first] != p.dst_mac[second]) | (p.dst_mac[first] == 0)
         new_frame |= (p.interface[first] != p.interface[second]) | (p.vlan[first] != p.vlan[second])
         twins = new_frame & (np.abs(p.time[second] - p.time[first]) <= SOON)
+        if rewritten is not None:
+            twins &= rewritten[first] != rewritten[second]
         free[second[twins]] = False
         twins &= free[first]  # no chains, so that falling hop limits cannot make a flood vanish
         free[first[twins]] = False
