@@ -43,6 +43,8 @@ class CaptureFiles:
         keep_freed_memory()
         for path in self._paths:
             name = "standard input" if path == STANDARD_INPUT else path if path.isprintable() else ascii(path)
+            if path == STANDARD_INPUT and sys.stdin is None:
+                raise PeewitError("standard input is closed")
             try:
                 file = io.FileIO(sys.stdin.fileno(), closefd=False) if path == STANDARD_INPUT else io.FileIO(path)
             except OSError as error:

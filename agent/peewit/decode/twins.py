@@ -43,7 +43,16 @@ def _maybe_bridged(packets: Packets, sketch: Column) -> Column:
 
 
 def _maybe_forwarded(packets: Packets, sketch: Column) -> Column:
-    key = sketch & np.uint32(0xFFFFFF00) | packets.hop_limit
+    rows = _one_hop_apart(sketch, packets.hop_limit)
+    shares_an_end = np.zeros(len(rows), bool)
+    for address in (packets.src_low, packets.dst_low):
+        key = (sketch[rows] + address[rows].astype(np.uint32)) * MIX32
+        shares_an_end[_one_hop_apart(key, packets.hop_limit[rows])] = True
+    return rows[shares_an_end]
+
+
+def _one_hop_apart(sketch: Column, hop_limit: Column) -> Column:
+    key = sketch & np.uint32(0xFFFFFF00) | hop_limit
     ordered = np.sort(key)
     lower = ordered[:-1][ordered[1:] - ordered[:-1] == 1]
     return _maybe_among(key, np.append(lower, lower + 1))
