@@ -35,14 +35,14 @@ class ApplicationReader:
     def _read_tcp(self, packets: Packets, payloads: Payloads, found: Marks) -> None:
         tcp = packets.protocol == TCP
         rows = np.flatnonzero(tcp & (payloads.captured >= 4) & (packets.dst_port != 0))
-        logins.mark_worded_refusals(payloads, rows, packets.src_port.take(rows), found)
+        logins.mark_logins_by_port(packets, payloads, rows, found)
         openings = first_words(payloads, rows)
         likely = np.flatnonzero(_OPENING_HALVES.take(openings.astype(np.uint16)))
         rows, openings = rows.take(likely), openings.take(likely)
         if len(rows):
             web = np.isin(openings, http.OPENINGS)
             http.mark_http(payloads, rows[web], openings[web], found)
-            logins.mark_plain_logins(payloads, rows[~web], openings[~web], found)
+            logins.mark_plain_logins(packets, rows[~web], openings[~web], found)
         self._ssh.mark(packets, tcp, logins.ssh_banners(rows, openings), found)
 
 

@@ -54,7 +54,7 @@ def _mark_requests(payloads: Payloads, rows: Column, posts: Column, found: Marks
     found.marks[rows] |= read.astype(np.uint16)
     if len(posts := rows[posts]):
         bodies = tails(payloads, posts, _BODY_BYTES)
-        found.marks[posts[matching(_PASSWORD.search, bodies)]] |= mark.LOGIN_FORM
+        found.marks[posts[matching(_PASSWORD.search, bodies)]] |= mark.LOGIN_TRY
         found.marks[posts[matching(_is_injected_form, bodies)]] |= mark.INJECTION
 
 
@@ -80,5 +80,5 @@ def _read_request_line(line: bytes) -> int:
     if _INJECTION.search(target):
         marks |= mark.INJECTION
     if _PASSWORD.search(target) or (method == b"POST" and _LOGIN_PAGE.search(path)):
-        marks |= mark.LOGIN_FORM
+        marks |= mark.LOGIN_TRY
     return crc32(path) << 16 | marks

@@ -12,34 +12,57 @@ from peewit.decode.packets import ACK, SYN, Packets, Payloads
 from peewit.decode.text import heads, matching, word
 
 TELNET_PORTS = (23, 2323)
-_TELNET = port_set(*TELNET_PORTS)
-_MAIL = port_set(110, 143)
-_TELNET_REFUSAL = re.compile(rb"incorrect|(login|authentication) fail|(invalid|wrong|bad) (pass|user|login)|denied")
-_MAIL_REFUSAL = re.compile(rb"^(-err|\S+ no) .*(auth|login|pass)")
+_FTP_PORT, _SSH_PORT = 21, 22
+# By the server's port: how it words a refusal, and a welcome where tries are counted by connection.
+_WORDINGS = [
+    (
+        TELNET_PORTS,
+        re.compile(rb"incorrect|(login|authentication) fail|(invalid|wrong|bad) (pass|user|login)|denied"),
+        re.compile(rb"[$#>] ?$|last login"),
+    ),
+    ((110, 143), re.compile(rb"^(-err|\S+ no) .*(auth|login|pass)"), None),  # POP3, IMAP
+    ((139, 445), re.compile(rb"(?s)^.{4}(\xfesmb.{4}|\xffsmb.)\x6d\x00\x00\xc0"), None),  # STATUS_LOGON_FAILURE
+    ((3306,), re.compile(rb"(?s)^.{4}\xff\x15\x04"), None),  # MySQL error 1045
+    ((5432,), re.compile(rb"(?s)^e.{4}s.*\x00c28p01"), None),  # PostgreSQL invalid_password
+]
+_WORDED = port_set(*(port for ports, _, _ in _WORDINGS for port in ports))
 # FTP, SMTP and Redis, on any port.
 _REFUSALS = [word(b"530 "), word(b"535 "), word(b"-WRO")]
 _WELCOMES = [word(b"230 "), word(b"235 ")]
-_SSH_BANNER = word(b"SSH-")
-OPENINGS = [*_REFUSALS, *_WELCOMES, _SSH_BANNER]
+_PASSWORD, _SSH_BANNER = word(b"PASS"), word(b"SSH-")
+OPENINGS = [*_REFUSALS, *_WELCOMES, _PASSWORD, _SSH_BANNER]
 
+_KEXINIT, _LEAST_KEXINIT_BYTES = 20, 200
 _KEY_EXCHANGE_BYTES = 500  # a server sends more than this before anything is encrypted
 _ANSWER_SIZES = range(24, 132, 4)  # of the short encrypted messages that answer a login
 _MOST_SSH_LOGINS = 2048
 
 
-def mark_plain_logins(payloads: Payloads, rows: Column, openings: Column, found: Marks) -> None:
+def mark_plain_logins(packets: Packets, rows: Column, openings: Column, found: Marks) -> None:
     """`rows` are TCP payloads, and `openings` their first words."""
     found.refusals[rows[np.isin(openings, _REFUSALS)]] = 1
     welcomes = rows[np.isin(openings, _WELCOMES)]
     found.refusals[welcomes] = -1
     found.marks[welcomes] |= mark.LOGIN_ACCEPTED
+    ports = packets.dst_port.take(rows)
+    passwords = (openings == _PASSWORD) & (ports == _FTP_PORT)
+    # Some SSH clients send their banner and their key exchange together.
+    long_banners = (openings == _SSH_BANNER) & (packets.payload_length.take(rows) >= _LEAST_KEXINIT_BYTES)
+    found.marks[rows[passwords | (long_banners & (ports == _SSH_PORT))]] |= mark.LOGIN_TRY
 
 
-def mark_worded_refusals(payloads: Payloads, rows: Column, ports: Column, found: Marks) -> None:
-    """`rows` are TCP payloads, and `ports` their source ports."""
-    for servers, refusal in (_TELNET, _TELNET_REFUSAL), (_MAIL, _MAIL_REFUSAL):
-        if len(sent := rows[servers.take(ports)]):
-            found.refusals[sent[matching(refusal.search, heads(payloads, sent, 64))]] = 1
+def mark_logins_by_port(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:
+    """`rows` are TCP payloads."""
+    if len(to_ssh := rows[packets.dst_port.take(rows) == _SSH_PORT]):
+        start = heads(payloads, to_ssh, 6)
+        found.marks[to_ssh[(start[:, 0] == 0) & (start[:, 1] == 0) & (start[:, 5] == _KEXINIT)]] |= mark.LOGIN_TRY
+    rows = rows[_WORDED.take(packets.src_port.take(rows))]
+    for ports, refusal, welcome in _WORDINGS if len(rows) else ():
+        sent = rows[np.isin(packets.src_port.take(rows), ports)]
+        texts = heads(payloads, sent, 64)
+        found.refusals[sent[matching(refusal.search, texts)]] = 1
+        if welcome:
+            found.marks[sent[matching(welcome.search, texts)]] |= mark.LOGIN_ACCEPTED
 
 
 @dataclass(slots=True)
@@ -66,11 +89,13 @@ class SshLogins:
         """`tcp` says which packets are TCP; `banners` are the rows whose payload begins like SSH."""
         # Headers alone are enough on the usual port. Elsewhere the side with the lower port is the server.
         banners = banners[packets.src_port[banners] < packets.dst_port[banners]]
-        ports = {22, *packets.src_port[banners].tolist(), *(connection[2] for connection in self._logins)}
-        served = packets.src_port == 22 if len(ports) == 1 else port_set(*ports).take(packets.src_port)
+        ports = {_SSH_PORT, *packets.src_port[banners].tolist(), *(connection[2] for connection in self._logins)}
+        served = packets.src_port == _SSH_PORT if len(ports) == 1 else port_set(*ports).take(packets.src_port)
         rows = np.flatnonzero(served & tcp)
         sizes = packets.payload_length.take(rows)
-        begins = np.isin(rows, banners) | ((packets.flags.take(rows) == SYN | ACK) & (packets.src_port[rows] == 22))
+        begins = np.isin(rows, banners) | (
+            (packets.flags.take(rows) == SYN | ACK) & (packets.src_port[rows] == _SSH_PORT)
+        )
         wanted = begins | ((sizes >= _ANSWER_SIZES.start) & (sizes < _ANSWER_SIZES.stop) & (sizes % 4 == 0))
         rows = rows[wanted]
         columns = (packets.src_low, packets.dst_low, packets.src_port, packets.dst_port)

@@ -11,24 +11,26 @@ REQUEST = 1  # asks a server for work: an HTTP request, or a query to a UDP serv
 HTTP_REQUEST = 2  # `token` stands for its path
 HTTP_ERROR = 4
 INJECTION = 8  # a request that holds the syntax of SQL, a shell, a script or a climb out of the web root
-LOGIN_FORM = 16
+LOGIN_TRY = 16  # a login form, a password, or the start of an SSH key exchange
 LOGIN_ACCEPTED = 32
-COUNTED = REQUEST | HTTP_REQUEST | HTTP_ERROR | INJECTION | LOGIN_FORM | LOGIN_ACCEPTED  # by features
+COUNTED = REQUEST | HTTP_REQUEST | HTTP_ERROR | INJECTION | LOGIN_TRY | LOGIN_ACCEPTED  # by features
 DNS_ANSWER = 64  # `token` is the transaction id above a digest of the answer
 DNS_QUERY = 128  # `token` is the transaction id, placed likewise
 CLAIM = 256  # ARP or neighbour discovery: `token` is the MAC said to hold the source address
 DHCP_OFFER = 512  # or acknowledgement: `token` stands for the client and transaction, `ack` for the settings
+MQTT = 1024  # a packet of an MQTT connection, in the clear or under TLS
 
 
 @dataclass
 class Marks(Columns):
     marks: Column  # uint16: the bits above
     refusals: Column  # int8: logins that this packet refuses; negative when an accepted login excuses earlier ones
+    messages: Column  # uint16: MQTT messages that a client publishes in this packet
     token: Column  # uint64: by default the bytes that count up in a stream: TCP's numbers or a datagram's first 12
 
     @classmethod
     def blank(cls, count: int) -> Self:
-        return cls(np.zeros(count, np.uint16), np.zeros(count, np.int8), np.zeros(count, np.uint64))
+        return cls(*(np.zeros(count, kind) for kind in (np.uint16, np.int8, np.uint16, np.uint64)))
 
 
 def port_set(*ports: int) -> Column:

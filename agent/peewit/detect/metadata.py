@@ -15,11 +15,13 @@ class ModelMetadata(BaseModel):
     format_version: Literal[1] = 1
     kind: str = Field(description="The kind of model, such as dt or knn")
     features: list[str] = Field(min_length=1, description="The input's columns, in order")
-    catalogue_version: int | None = Field(None, description="Null for a table's model that was never mapped")
+    catalogue_version: int | None = Field(default=None, description="Null for a table's model that was never mapped")
     classes: list[str] = Field(min_length=2, description="The output's columns, in order")
-    thresholds: dict[str, float] = Field({}, description="Least probability that makes a verdict, by class; else 0.5")
-    usual: dict[str, float] = Field({}, description="Each feature's usual value in the benign training rows")
-    sources: list[str] = Field([], description="The origins or tables it was trained on")
-    quality: dict[str, float] = Field({}, description="Figures measured on data left out of training")
-    validated: bool = Field(False, description="Whether it was trained or evaluated on captures")
-    training: dict[str, Any] = Field({}, description="The trainer's own notes: method, seed, category codes")
+    thresholds: dict[str, float] = Field(
+        default={}, description="Least probability that makes a verdict, by class; else 0.5"
+    )
+    usual: dict[str, float] = Field(default={}, description="Each feature's usual value in the benign training rows")
+    sources: list[str] = Field(default=[], description="The origins or tables it was trained on")
+    quality: dict[str, float] = Field(default={}, description="Figures measured on data left out of training")
+    validated: bool = Field(default=False, description="Whether it was trained or evaluated on captures")
+    training: dict[str, Any] = Field(default={}, description="The trainer's own notes: method, seed, category codes")

@@ -11,6 +11,7 @@ class DetectionSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     home_networks: list[IPvAnyNetwork] = Field(
-        [], description="Networks whose devices are learned. Empty means the private ranges and those seen on the link"
+        default=[],
+        description="Networks whose devices are learned. Empty means the private ranges and those seen on the link",
     )
-    mqtt_ports: list[Port] = Field([1883], description="TCP ports that carry MQTT in the clear")
+    mqtt_ports: list[Port] = Field(default=[1883], description="TCP ports that carry MQTT in the clear")

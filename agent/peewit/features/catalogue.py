@@ -9,7 +9,7 @@ import numpy as np
 from peewit.columns import SECOND, Column
 from peewit.decode import marks as mark
 from peewit.decode.packets import ARP, ICMP, ICMP6, RST, SYN, TCP
-from peewit.features.context import LOGIN_PORTS, Context
+from peewit.features.context import Context
 from peewit.features.flows import FIRST_CLIENT_PORT
 from peewit.features.observed import ODD
 
@@ -23,6 +23,14 @@ class Feature:
     unit: str
     meaning: str
     compute: Callable[[Context], Column]
+
+    @property
+    def is_context(self) -> bool:
+        """Whether it counts what goes on around the flow, rather than in it."""
+        return self.name.startswith(("target_", "port_", "service_", "source_")) and self.unit not in (
+            "share",
+            "windows",
+        )
 
     @property
     def most(self) -> float:
@@ -111,6 +119,7 @@ _FEATURES = [
         lambda c: c.stray_packets,
     ),
     Feature("requests", "requests", "HTTP requests, UDP queries or a new connection", lambda c: c.requests),
+    Feature("messages", "messages", "MQTT messages that the client published", lambda c: c.messages),
     Feature("http_errors", "replies", "HTTP errors other than a refused login", lambda c: c.marked(mark.HTTP_ERROR)),
     Feature("is_tcp", "yes/no", "The flow is TCP", lambda c: c.is_tcp),
     Feature("is_udp", "yes/no", "The flow is UDP", lambda c: c.is_udp),
@@ -123,9 +132,6 @@ _FEATURES = [
         "odd_flags", "yes/no", "The client set TCP flags that no conversation has", lambda c: c.rows.parts & ODD > 0
     ),
     Feature("looks_like_reply", "yes/no", "The client has only sent what servers send", lambda c: c.looks_like_reply),
-    Feature(
-        "to_login_service", "yes/no", "The server's port takes logins", lambda c: LOGIN_PORTS.take(c.rows.ports[1])
-    ),
     Feature(
         "to_system_port",
         "yes/no",
@@ -164,6 +170,12 @@ _FEATURES = [
         "Requests to this service from anyone, in 5-10 s",
         lambda c: c.requests_to_service,
     ),
+    Feature(
+        "service_messages",
+        "messages",
+        "MQTT messages that the client published to this broker, in 5-10 s",
+        lambda c: c.messages_by_client,
+    ),
     # The client's use of one service, in the last 2 to 4 minutes.
     Feature(
         "service_connections_held",
@@ -180,7 +192,7 @@ _FEATURES = [
     Feature(
         "service_logins_tried",
         "logins",
-        "The client's sessions with a login service, and login forms sent, not seen to succeed, in 2-4 min",
+        "Logins that the client began with this service and that were not seen to succeed, in 2-4 min",
         lambda c: c.service_use[2],
     ),
     Feature(
@@ -225,6 +237,12 @@ _FEATURES = [
         "services",
         "Distinct hosts and ports that the client tried in vain, in 3-6 min",
         lambda c: c.probes_by_client[0],
+    ),
+    Feature(
+        "source_port_focus",
+        "share",
+        "The part of those that are on this port: a sweep keeps to few ports, and peer-to-peer traffic does not",
+        lambda c: np.minimum(_ratio(c.hosts_probed_on_port, c.probes_by_client[0]), 1),
     ),
     Feature(
         "source_probe_repeats",

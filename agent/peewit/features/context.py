@@ -21,14 +21,13 @@ from peewit.keys import key_of
 # A count covers the current period and the one before.
 FLOOD_PERIOD, REQUEST_PERIOD, SERVICE_PERIOD, PROBE_PERIOD = 1, 5, 120, 180
 
-LOGIN_PORTS = port_set(
-    *(21, 22, 2222, *TELNET_PORTS, 110, 143, 465, 587, 990, 993, 995),  # file transfer, shells and mail
-    *(445, 1433, 3306, 3389, 5432, 5900, 5901, 6379, 8883),  # shares, databases, desktops, MQTT under TLS
-)
-# Services that answer from a port above 1023: OpenVPN, SSDP, STUN, WS-Discovery, IPsec, SIP, mDNS, LLMNR, CoAP, memcached.
+# Where a connection counts as a login, for want of anything better: Telnet, FTPS, RDP, VNC, and MQTT under TLS.
+_LOGIN_A_CONNECTION = port_set(*TELNET_PORTS, 990, 3389, 5900, 5901, 8883)
+# With those above 1023: OpenVPN, SSDP, STUN, WS-Discovery, IPsec, SIP, mDNS, LLMNR, CoAP, memcached.
 _SERVICE_PORTS = port_set(*range(1, FIRST_CLIENT_PORT), 1194, 1900, 3478, 3702, 4500, 5060, 5353, 5355, 5683, 11211)
 _TRACEROUTE_PORTS = port_set(*range(33434, 33535))
 _LEAST_STREAM_PAYLOAD = 100  # bytes a datagram; smaller ones with a counter are queries
+_LARGEST_PROBE = 200  # bytes of payload a packet; a scanner has no reason to send more
 
 
 class Memory:
@@ -39,6 +38,7 @@ class Memory:
         self.strays_by_port = Tally(4096, FLOOD_PERIOD)
         self.requests_by_client = Tally(8192, REQUEST_PERIOD)
         self.requests_by_service = Tally(8192, REQUEST_PERIOD)
+        self.messages = Tally(4096, REQUEST_PERIOD)
         self.services = Tally(16384, SERVICE_PERIOD, 3)
         self.paths = Distinct(8192, SERVICE_PERIOD)
         self.web = Tally(4096, SERVICE_PERIOD, 4)
@@ -141,6 +141,16 @@ class Context:
         amount = self.requests.take(at) * self.rows.weight.take(at)
         return self._add(self._memory.requests_by_service, at, self._service(at), amount)[0]
 
+    @cached_property
+    def messages(self) -> Column:
+        return self._sum_of_few(self.rows.packets.messages)
+
+    @cached_property
+    def messages_by_client(self) -> Column:
+        at = np.flatnonzero(self.messages != 0)
+        amount = self.messages.take(at) * self.rows.weight.take(at)
+        return self._add(self._memory.messages, at, self._client_and_service(at), amount)[0]
+
     # One client's use of one service.
 
     @cached_property
@@ -167,8 +177,8 @@ class Context:
         was_open = self._has_handshake & self._was_established & (rows.parts_before & ending == 0)
         opened = is_open.view(np.int8) - was_open.view(np.int8)
         speaks = self._has_handshake & (rows.parts & DATA != 0)
-        begins_login = speaks & (rows.parts_before & DATA == 0) & LOGIN_PORTS.take(rows.ports[1])
-        logins = begins_login + self.marked(mark.LOGIN_FORM) - self.marked(mark.LOGIN_ACCEPTED)
+        begins_login = speaks & (rows.parts_before & DATA == 0) & _LOGIN_A_CONNECTION.take(rows.ports[1])
+        logins = begins_login + self.marked(mark.LOGIN_TRY) - self.marked(mark.LOGIN_ACCEPTED)
         unserved = speaks & is_open & (rows.parts_so_far >> 8 & DATA == 0)
         at = np.flatnonzero(unserved | ((opened | self.refusals | logins) != 0))
         amounts = (amount.take(at) * rows.weight.take(at) for amount in (opened, self.refusals, logins))
@@ -201,7 +211,8 @@ class Context:
         probe &= ~(self.is_udp & _TRACEROUTE_PORTS.take(rows.ports[1]))
         at = np.flatnonzero(probe)
         fragments = rows.packets.fragment.take(rows.first.take(at)) == LATER_FRAGMENT
-        probe[at[is_group(rows.highs[1].take(at), rows.lows[1].take(at)) | fragments]] = False
+        large = rows.client_payload.take(at) > _LARGEST_PROBE * rows.client_count.take(at)
+        probe[at[is_group(rows.highs[1].take(at), rows.lows[1].take(at)) | fragments | large]] = False
         return probe
 
     @cached_property

@@ -24,11 +24,11 @@ class _Part(BaseModel):
 class Party(_Part):
     """One side of an incident."""
 
-    ip: str | None = Field(None, description="Null when unknown, or when there are many and none stands out")
-    mac: str | None = Field(None, description="Only for a device on the sensor's link")
-    name: str | None = Field(None, description="The device's name, where one is known")
-    port: int | None = Field(None, description="Null when there are many, or the protocol has none")
-    count: int = Field(1, description="How many addresses are on this side")
+    ip: str | None = Field(default=None, description="Null when unknown, or when there are many and none stands out")
+    mac: str | None = Field(default=None, description="Only for a device on the sensor's link")
+    name: str | None = Field(default=None, description="The device's name, where one is known")
+    port: int | None = Field(default=None, description="Null when there are many, or the protocol has none")
+    count: int = Field(default=1, description="How many addresses are on this side")
 
 
 class Evidence(_Part):
@@ -36,13 +36,13 @@ class Evidence(_Part):
 
     feature: str
     value: int | float
-    usual: int | float | None = Field(None, description="What is usual for the device, or else for the network")
+    usual: int | float | None = Field(default=None, description="What is usual for the device, or else for the network")
 
 
 class Alert(_Part):
     """One message about an incident. `id`, `state` and `time` together identify it."""
 
-    schema_version: Literal[1] = Field(1, alias="schema")
+    schema_version: Literal[1] = Field(default=1, alias="schema")
     id: str = Field(description="The same in every message about one incident")
     state: State
     sensor: str
@@ -59,5 +59,5 @@ class Alert(_Part):
     packets: int
     summary: str
     evidence: list[Evidence]
-    topic: str | None = Field(None, description="The MQTT topic, where there is one")
-    replay: bool = Field(False, description="True when it comes from a capture file, not from a live sensor")
+    topic: str | None = Field(default=None, description="The MQTT topic, where there is one")
+    replay: bool = Field(default=False, description="True when it comes from a capture file, not from a live sensor")

@@ -7,6 +7,7 @@ from peewit.incidents.incident import Incident
 _DEEDS: dict[str, list[tuple[str, str]]] = {
     "dos": [
         ("service_connections_held", "held {value} connections open to {target}{port}"),
+        ("service_messages", "flooded {target}{port} with messages: {value} within ten seconds"),
         ("service_requests", "flooded {target}{port} with requests: {packets} packets in {span}"),
         ("target_requests", "flooded {target}{port} with requests: {packets} packets in {span}"),
         ("", "flooded {target}{port} with {packets} {protocol} packets in {span}"),

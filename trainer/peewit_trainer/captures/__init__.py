@@ -1,0 +1,1 @@
+"""Training and scoring on labelled captures, through the agent's own code."""

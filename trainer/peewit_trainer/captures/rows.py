@@ -1,0 +1,176 @@
+"""Turns labelled captures into training rows, with the agent's own extractor."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from zlib import crc32
+
+import numpy as np
+
+from peewit.addresses import within
+from peewit.capture.files import CaptureFiles
+from peewit.columns import SECOND, Column, Columns
+from peewit.decode.packets import ARP
+from peewit.detect.metadata import BENIGN
+from peewit.detect.settings import DetectionSettings
+from peewit.detect.verdict import KINDS
+from peewit.errors import PeewitError
+from peewit.features import catalogue
+from peewit.features.context import Context
+from peewit.features.extractor import Extractor, Step
+from peewit.intake import Intake
+from peewit.labels.manifest import Capture, read_manifest
+from peewit.labels.rows import is_attack
+from peewit_trainer.captures.recording import Recording
+from peewit_trainer.data.dataset import Dataset
+
+FEATURES = list(catalogue.CATALOGUE)
+# The counts of what goes on around a flow.
+CONTEXT = [name for name, feature in catalogue.CATALOGUE.items() if feature.is_context]
+_CONTEXT_COLUMNS = [FEATURES.index(name) for name in CONTEXT]
+
+ROWS_A_CAPTURE = 120  # of each label, in each variation
+HARDEST_ROWS = 4  # for each context feature, the benign rows where it is largest
+# A row with fewer than this of everything around it shows nothing yet. Calling it an attack would teach only quirks.
+LEAST_CONTEXT = 8
+_EPOCH = 1_700_000_000 * SECOND
+_PRUNE_AT = 100_000
+
+
+@dataclass
+class Examples(Columns):
+    values: Column
+    label: Column
+    capture: Column  # its name
+    origin: Column
+    background: Column  # the origin of what it was laid over, or its own
+
+    def without(self, origin: str) -> "Examples":
+        return self[(self.origin != origin) & (self.background != origin)]
+
+    def dataset(self) -> Dataset:
+        """Each class weighs the same, and within it each capture, so that a flood's rows do not outvote a scan's."""
+        weights = np.zeros(len(self))
+        for label in np.unique(self.label):
+            rows = np.flatnonzero(self.label == label)
+            _, capture, sizes = np.unique(self.capture[rows], return_inverse=True, return_counts=True)
+            weights[rows] = 1 / (len(sizes) * sizes[capture])
+        sources = sorted({*self.origin.tolist(), *self.background.tolist()})
+        weights *= len(self) / weights.sum()
+        return Dataset(self.values, FEATURES, self.label, weights, self.origin, sources, catalogue.VERSION)
+
+
+def read_manifests(manifests: Iterable[Path]) -> list[Capture]:
+    return [capture for manifest in manifests for capture in read_manifest(manifest)]
+
+
+def load_dataset(manifests: list[Path], seed: int, variations: int = 0) -> Dataset:
+    """A sample of each capture's rows. With `variations` it is for training, and leaves out what may not be used."""
+    captures = read_manifests(manifests)
+    return gather_examples(trainable(captures) if variations else captures, seed, variations).dataset()
+
+
+def trainable(captures: Iterable[Capture]) -> list[Capture]:
+    return [capture for capture in captures if capture.use == "any"]
+
+
+def gather_examples(captures: Sequence[Capture], seed: int, variations: int) -> Examples:
+    """Rows of each capture as it was recorded, and as it might have been."""
+    backgrounds = [capture for capture in captures if capture.category == BENIGN]
+    parts = []
+    for capture in captures:
+        if capture.category == "spoofing" or (capture.category == "anomaly" and _is_mqtt(capture)):
+            continue  # facts for the direct checks; the flows of such an attacker are ordinary
+        random = np.random.default_rng([seed, crc32(capture.name.encode())])
+        steps = Intake(DetectionSettings()).steps(CaptureFiles([capture.path]))
+        parts.append(_sample(capture, steps, random, capture.origin))
+        if variations and (recording := Recording.read(capture)):
+            parts += [_varied(capture, recording, backgrounds, random) for _ in range(variations)]
+    if not sum(map(len, parts)):
+        raise PeewitError("the captures give no labelled rows: check the manifest's attackers, start and end")
+    return Examples.join(parts)
+
+
+def _is_mqtt(capture: Capture) -> bool:
+    return capture.extra.get("protocol") == "mqtt"
+
+
+def _varied(
+    capture: Capture, recording: Recording, backgrounds: Sequence[Capture], random: np.random.Generator
+) -> Examples:
+    benign, origin = capture.category == BENIGN, capture.origin
+    stretch, was = 2 ** random.uniform(-0.5, 0.5 if benign else 1), int(recording.packets.time[0])
+    begins = _EPOCH + int(random.uniform(0, 720) * SECOND)
+    recording = recording.retimed(stretch, was, begins)
+    start, end = (
+        None if at is None else (begins + (at * SECOND - was) * stretch) / SECOND for at in (capture.start, capture.end)
+    )
+    if random.random() < 0.2:
+        recording = recording.snapped(int(random.choice([96, 128, 256])))
+    attacking = recording.sent_by_attackers(capture)
+    if random.random() < 0.25:
+        # Without its answers a monitor is a sweep, and a login a guess: only floods and scans stay what they were.
+        if benign and not capture.extra.get("scenario"):
+            recording = recording.one_way(random.random() < 0.5)
+        elif KINDS.get(capture.category) in ("dos", "recon") and attacking.any():
+            recording = recording.only(attacking)
+    elif backgrounds and not benign and (attacker := recording.busiest_sender(attacking)):
+        # The attacker becomes a real device, which goes on with its ordinary life.
+        below = backgrounds[random.integers(len(backgrounds))]
+        if (background := Recording.read(below)) and (device := background.busiest_sender()):
+            recording = recording.over(background.renamed(device, attacker), lead=random.uniform(0, 60))
+            origin = below.origin
+    return _sample(replace(capture, start=start, end=end), _steps(recording), random, origin)
+
+
+def _steps(recording: Recording) -> Iterator[Step]:
+    extractor = Extractor()
+    yield from extractor.feed(*recording.decoded())
+    yield from extractor.finish()
+
+
+def _sample(capture: Capture, steps: Iterable[Step], random: np.random.Generator, background: str) -> Examples:
+    benign, attack = (np.zeros((0, len(FEATURES)), np.float32) for _ in range(2))
+    for step in steps:
+        context = step.context
+        values = catalogue.compute(context, FEATURES)
+        own = context.rows.packets.interface.take(context.rows.first) == 0 if background != capture.origin else True
+        shows = values[:, _CONTEXT_COLUMNS].max(axis=1, initial=0) >= LEAST_CONTEXT
+        attack = np.vstack([attack, values[is_attack(capture, context.rows) & shows & own]])
+        benign = np.vstack([benign, values[_is_benign(capture, context) & own]])
+        if len(benign) + len(attack) > _PRUNE_AT:
+            benign, attack = _pick_benign(benign, random, 20), _pick_attack(attack, random, 20)
+    benign, attack = _pick_benign(benign, random, 1), _pick_attack(attack, random, 1)
+    labels = np.repeat([BENIGN, KINDS.get(capture.category, "dos")], [len(benign), len(attack)])
+    names = (np.full(len(labels), name, object) for name in (str(capture.path), capture.origin, background))
+    return Examples(np.vstack([benign, attack]), labels, *names)
+
+
+def _is_benign(capture: Capture, context: Context) -> Column:
+    """Rows known to be ordinary. Sweeps that are excused by who makes them, not by how they look, are left out."""
+    rows = context.rows
+    if capture.category != BENIGN:
+        if not capture.victims or capture.extra.get("label_basis") != "by construction":
+            return np.zeros(len(rows), bool)
+        parties = capture.attackers.networks + capture.victims.networks
+        involved = within(rows.highs[0], rows.lows[0], parties) | within(rows.highs[1], rows.lows[1], parties)
+        return ~involved & ~is_attack(capture, rows) & ~context.is_probe
+    sweeps = (rows.protocol == ARP) & (context.neighbours_probed > _LONGEST_ARP_ROUND)
+    return ~sweeps & ~(context.is_probe & (capture.extra.get("allowed") == "recon"))
+
+
+_LONGEST_ARP_ROUND = 8  # absent neighbours; in benign traffic only a gateway asks for more
+
+
+def _pick_benign(values: Column, random: np.random.Generator, times: int) -> Column:
+    """Some at random, and the ones that look most like an attack."""
+    hardest = np.argsort(-values[:, _CONTEXT_COLUMNS], axis=0, kind="stable")[:HARDEST_ROWS]
+    chosen = np.union1d(hardest, random.permutation(len(values))[: ROWS_A_CAPTURE * times // 2])
+    return values[chosen]
+
+
+def _pick_attack(values: Column, random: np.random.Generator, times: int) -> Column:
+    """Early rows are likelier: they are the ones that make an alert quick."""
+    count = min(len(values), ROWS_A_CAPTURE * times)
+    odds = 1 / np.sqrt(np.arange(len(values)) + 10)
+    return values[np.sort(random.choice(len(values), count, replace=False, p=odds / odds.sum()))] if count else values
