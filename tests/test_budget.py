@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -76,3 +78,17 @@ def test_the_meter_sees_this_process():
     before = meter()
     ballast = b"x" * (64 << 20)
     assert meter().memory - before.memory == pytest.approx(len(ballast) >> 20, abs=16)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux needs it")
+def test_start_up_code_leaves_memory_and_still_runs():
+    script = """if True:
+        import numpy, ssl
+        from peewit.budget import process_meter
+        from peewit.memory import unmap_startup_code
+        before = process_meter()().memory
+        unmap_startup_code()
+        print(before - process_meter()().memory, numpy.arange(5.0) @ numpy.arange(5.0), len(ssl.RAND_bytes(4)))"""
+    saved, *results = subprocess.check_output([sys.executable, "-c", script]).split()
+    assert float(saved) > 2
+    assert results == [b"30.0", b"4"]

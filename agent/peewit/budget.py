@@ -5,12 +5,15 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+import psutil
+
 from peewit.errors import PeewitError
+from peewit.memory import trim_heap
 
 MB = 1 << 20
 # Memory that the tables and batches may still take after start-up, in MB, at the top and at the lowest level.
-FULL_GROWTH, LEAST_GROWTH = 45, 24
-HIGH_WATER, LOW_WATER = 0.94, 0.9  # shares of the memory budget: step down above one, back up below the other
+FULL_GROWTH, LEAST_GROWTH = 48, 26
+HIGH_WATER, LOW_WATER = 0.96, 0.9  # shares of the memory budget: step down above one, back up below the other
 # Unused CPU is saved up for this long, so any ten seconds use at most 1.1 times the budget, plus one batch.
 BURST_SECONDS = 1.0
 STEP_SECONDS = 1.0  # a step shows its effect with the next window
@@ -25,8 +28,6 @@ class Usage(NamedTuple):
 
 
 def process_meter() -> Callable[[], Usage]:
-    import psutil
-
     process = psutil.Process()
 
     def measure() -> Usage:
@@ -67,7 +68,7 @@ class Budget:
         self._share = max_cpu / 100
         # A flood fills the tables within one window, too fast to react to: a tight budget never works above this.
         shortage = max(0.0, FULL_GROWTH - room) / (FULL_GROWTH - LEAST_GROWTH)
-        self._top_level = math.ceil(shortage * self._max_level)
+        self._top_level = 1 + math.ceil(shortage * (self._max_level - 1)) if shortage else 0
         self._move_to(max(self.level, self._top_level))
 
     def keep(self) -> None:
@@ -93,14 +94,18 @@ class Budget:
         if self.usage.clock - self._stepped_at >= STEP_SECONDS:
             self._move_to(min(self.level + 1, self._max_level))
             self.cause = cause
+            if cause == "memory":
+                trim_heap()
             self._stepped_at = self.usage.clock
 
     def _step_up_if_calm(self) -> None:
         since, now = self._calm_since, self.usage
         self._calm_since = now
         load = (now.cpu - since.cpu) / (now.clock - since.clock) / self._share
-        if self.level > self._top_level and load < 0.5 and now.memory < self._max_memory * LOW_WATER:
-            self._move_to(self._top_level if load < 0.15 else self.level - 1)
+        if self.level > self._top_level and load < 0.5:
+            trim_heap()
+            if self._meter().memory < self._max_memory * LOW_WATER:
+                self._move_to(self._top_level if load < 0.15 else self.level - 1)
 
     def _move_to(self, level: int) -> None:
         if level != self.level:

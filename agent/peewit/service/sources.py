@@ -7,6 +7,7 @@ from typing import Protocol
 from peewit.config.schema import Config
 from peewit.errors import PeewitError
 from peewit.incidents.alert import Alert
+from peewit.memory import unmap_startup_code
 from peewit.pipeline import Pipeline
 
 
@@ -59,6 +60,7 @@ SOURCES: list[Callable[[Config, Pipeline, ExitStack], Source | None]] = [_interf
 
 
 def open_sources(config: Config, pipeline: Pipeline, cleanup: ExitStack) -> list[Source]:
+    unmap_startup_code()  # before the rings add their memory
     sources = [source for make in SOURCES if (source := make(config, pipeline, cleanup))]
     if not sources:
         raise PeewitError("nothing to listen to; give --interface NAME, or set `interfaces`")

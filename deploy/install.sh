@@ -1,0 +1,133 @@
+#!/bin/sh
+# Installs or upgrades peewit as a systemd service, from the checkout that holds this script.
+set -eu
+umask 022
+
+HOME_DIR=/opt/peewit
+CONFIG_DIR=/etc/peewit
+STATE_DIR=/var/lib/peewit
+UNIT=/etc/systemd/system/peewit.service
+COMMAND=/usr/local/bin/peewit
+SOURCE=$(cd "$(dirname "$0")/.." && pwd)
+
+usage() {
+    cat <<EOF
+usage: sudo sh deploy/install.sh [--interface NAME | --uninstall | --purge]
+
+  --interface NAME  listen there (first install only; default: the one with the default route)
+  --uninstall       remove the program, but keep its settings and state
+  --purge           remove the settings, the state and the user too
+EOF
+}
+
+fail() {
+    echo "install.sh: $*" >&2
+    exit 2
+}
+
+has_systemd() { [ -d /run/systemd/system ]; }
+
+check_machine() {
+    # uname would mislead: 32-bit Raspberry Pi OS boots a 64-bit kernel on a Pi 4 or 5.
+    [ "$(getconf LONG_BIT)" = 64 ] ||
+        fail "this system is 32-bit, and onnxruntime has no 32-bit build. Install 64-bit Raspberry Pi OS" \
+            "(Pi 3, 4, 5 or Zero 2 W)."
+    [ "$(id -u)" = 0 ] || fail "run this with sudo"
+}
+
+install_prerequisites() {
+    # libpcap compiles capture filters.
+    if ! python3 -c 'import ensurepip' 2>/dev/null || ! ldconfig -p | grep -q libpcap; then
+        command -v apt-get >/dev/null || fail "install Python 3.11 or newer with venv, and libpcap"
+        apt-get update -q
+        apt-get install -qy --no-install-recommends python3-venv libpcap0.8
+    fi
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        fail "peewit needs Python 3.11 or newer, as in Raspberry Pi OS Bookworm and later"
+}
+
+# Each version gets a folder of its own and is tried before the switch, so a failed upgrade leaves the old one running.
+install_program() {
+    mkdir -p "$HOME_DIR"
+    release=$(mktemp -d "$HOME_DIR/release.XXXXXX")
+    trap 'rm -rf "$release"' EXIT
+    chmod 755 "$release"
+    python3 -m venv "$release"
+    set --
+    [ ! -f "$SOURCE/constraints.txt" ] || set -- --constraint "$SOURCE/constraints.txt"
+    "$release/bin/pip" install --quiet --no-cache-dir --disable-pip-version-check "$@" "$SOURCE"
+    "$release/bin/peewit" demo >/dev/null || fail "the new version cannot run its demo; nothing was changed"
+    trap - EXIT
+    ln -sfn "$release" "$HOME_DIR/next"
+    mv -T "$HOME_DIR/next" "$HOME_DIR/current"
+    ln -sfn "$HOME_DIR/current/bin/peewit" "$COMMAND"
+}
+
+install_settings() {
+    id peewit >/dev/null 2>&1 ||
+        useradd --system --user-group --home-dir "$STATE_DIR" --no-create-home --shell /usr/sbin/nologin peewit
+    mkdir -p "$CONFIG_DIR"
+    [ -e "$CONFIG_DIR/password" ] || install -m 640 -g peewit /dev/null "$CONFIG_DIR/password"
+    if [ -e "$CONFIG_DIR/peewit.toml" ]; then
+        echo "Keeping the settings in $CONFIG_DIR/peewit.toml."
+    else
+        sed "s/^interfaces = .*/interfaces = [\"$interface\"]/" "$SOURCE/deploy/peewit.toml" >"$CONFIG_DIR/peewit.toml"
+    fi
+}
+
+start_service() {
+    install -D -m 644 "$SOURCE/deploy/peewit.service" "$UNIT"
+    if has_systemd; then
+        systemctl daemon-reload
+        systemctl enable --quiet peewit
+        systemctl restart peewit ||
+            fail "the service did not start; see: sudo peewit check --config $CONFIG_DIR/peewit.toml"
+        echo "peewit is running. Its alerts: journalctl -fu peewit. Its settings: $CONFIG_DIR/peewit.toml."
+    else
+        echo "peewit is installed, but not started: systemd is not running here."
+    fi
+    for old in "$HOME_DIR"/release.*; do
+        [ "$old" = "$release" ] || rm -rf "$old"
+    done
+}
+
+uninstall() {
+    [ "$(id -u)" = 0 ] || fail "run this with sudo"
+    if has_systemd && [ -e "$UNIT" ]; then
+        systemctl disable --quiet --now peewit
+    fi
+    rm -rf "$UNIT" "$HOME_DIR" "$COMMAND"
+    ! has_systemd || systemctl daemon-reload
+}
+
+interface=$(awk '$2 == "00000000" { print $1; exit }' /proc/net/route 2>/dev/null || true)
+case "${1:-}" in
+--uninstall)
+    uninstall
+    echo "peewit is removed. $CONFIG_DIR and $STATE_DIR are kept; --purge removes them."
+    exit
+    ;;
+--purge)
+    uninstall
+    rm -rf "$CONFIG_DIR" "$STATE_DIR"
+    ! id peewit >/dev/null 2>&1 || userdel peewit
+    echo "peewit is removed, with its settings and state."
+    exit
+    ;;
+--interface)
+    interface=${2:-}
+    case "$interface" in "" | *[!A-Za-z0-9_.-]*) fail "--interface needs an interface's name" ;; esac
+    ;;
+-h | --help)
+    usage
+    exit
+    ;;
+"") interface=${interface:-eth0} ;;
+*) fail "unknown option $1 (see --help)" ;;
+esac
+
+check_machine
+install_prerequisites
+install_program
+install_settings
+start_service

@@ -1,0 +1,31 @@
+import csv
+import json
+
+from peewit.capture.files import CaptureFiles
+from peewit.detect.settings import DetectionSettings
+from peewit.pipeline import feature_tables
+from support.command import peewit
+
+
+def rows_of(text):
+    return list(csv.DictReader(text.splitlines()))
+
+
+def test_the_csv_holds_the_extractors_values_exactly(scan, tmp_path):
+    result = peewit("features", scan, "--stats", tmp_path / "stats")
+    rows = rows_of(result.stdout)
+    tables = list(feature_tables(CaptureFiles([scan]), DetectionSettings()))
+    assert (result.returncode, result.stderr, len(rows)) == (0, "", 1000)
+    assert list(rows[0]) == list(tables[0])
+    for name, first in tables[0].items():
+        parse = str if first.dtype == object else first.dtype.type
+        assert [parse(row[name]) for row in rows] == [value for table in tables for value in table[name]]
+    assert json.loads((tmp_path / "stats").read_text()).items() >= {"packets": 2000, "rows": 1000}.items()
+
+
+def test_a_manifest_adds_label_and_origin(scan, tmp_path):
+    manifest = tmp_path / "manifest.csv"
+    manifest.write_text(f"path,category,attackers,origin\n{scan},recon,192.168.1.50,lab\n{scan},benign,,home\n")
+    assert peewit("features", "--captures", manifest, "--out", tmp_path / "rows.csv").returncode == 0
+    rows = rows_of((tmp_path / "rows.csv").read_text())
+    assert [(row["label"], row["origin"]) for row in rows] == [("recon", "lab")] * 1000 + [("benign", "home")] * 1000
