@@ -12,7 +12,7 @@ from peewit.capture.ring import Ring, span
 from peewit.columns import SECOND, Column
 
 RING_MEMORY = 16 << 20  # shared between the interfaces
-BATCH_MEMORY = 6 << 20
+BATCH_MEMORY = 8 << 20  # a whole ring when there are two, so that falling behind once costs no second batch
 # Packets a second at which one nap would let a whole ring fill: while traffic is light, and once it is not.
 BURST_RATE, FLOOD_RATE = 400_000, 1_200_000
 
