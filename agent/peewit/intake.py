@@ -17,11 +17,13 @@ from peewit.features.shedding import survivors
 
 class Intake:
     def __init__(self, settings: DetectionSettings) -> None:
-        self.settings = settings
-        self.decoder, self.extractor = Decoder(), Extractor()
+        self.decoder, self.extractor = Decoder(), Extractor(settings.mqtt_ports)
         self.packets = self.shed = 0
         self.crowd_limit: int | None = None  # packets a batch that one flood keeps, when shedding
         self._own_sessions: deque[tuple[int, int, int, int]] = deque(maxlen=4)
+
+    def reconfigure(self, settings: DetectionSettings) -> None:
+        self.extractor.mqtt.ports.plain = settings.mqtt_ports
 
     def ignore_session(self, local_ip: str, local_port: int, remote_ip: str, remote_port: int) -> None:
         local, remote = (parse_address(address) & (1 << 64) - 1 for address in (local_ip, remote_ip))

@@ -106,7 +106,7 @@ class Pipeline:
         self._extractor.table_share, self._intake.crowd_limit = _LEVELS[level]
 
     def reconfigure(self, model: Model, settings: DetectionSettings) -> None:
-        self._intake.settings = settings
+        self._intake.reconfigure(settings)
         self._detectors.reconfigure(model, settings)
 
     def learned(self) -> dict[str, Any]:

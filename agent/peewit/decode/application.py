@@ -1,22 +1,27 @@
 """Reads the little that detection needs from payloads."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from peewit.columns import Column
 from peewit.decode import http, logins, neighbours
 from peewit.decode import marks as mark
 from peewit.decode.marks import Marks, port_set
+from peewit.decode.mqtt.reader import MqttReader
 from peewit.decode.packets import ARP, ICMP6, TCP, UDP, Packets, Payloads, gather
 from peewit.decode.text import first_words
 
 _DNS, _DHCP_SERVER, _DHCP_CLIENT = 53, 67, 68
 _QUERIED = port_set(_DNS, 123, 161, 5060, 5683)  # DNS, NTP, SNMP, SIP, CoAP
 _OPENINGS = np.array(http.OPENINGS + logins.OPENINGS, np.uint32)
+_CONNECT = 0x10
 _OPENING_HALVES = port_set(*(_OPENINGS & 0xFFFF).tolist())  # a quick first test, on two bytes
 
 
 class ApplicationReader:
-    def __init__(self) -> None:
+    def __init__(self, mqtt_ports: Collection[int]) -> None:
+        self.mqtt = MqttReader(mqtt_ports)
         self._ssh = logins.SshLogins()
 
     def read(self, packets: Packets, payloads: Payloads) -> Marks:
@@ -37,6 +42,9 @@ class ApplicationReader:
         rows = np.flatnonzero(tcp & (payloads.captured >= 4) & (packets.dst_port != 0))
         logins.mark_logins_by_port(packets, payloads, rows, found)
         openings = first_words(payloads, rows)
+        connects = np.flatnonzero(openings.astype(np.uint8) == _CONNECT)
+        # The protocol name's length begins with a zero, after one or two bytes of the message's length.
+        connects = rows.take(connects[(openings.take(connects) & 0xFF0000 == 0) | (openings.take(connects) >> 24 == 0)])
         likely = np.flatnonzero(_OPENING_HALVES.take(openings.astype(np.uint16)))
         rows, openings = rows.take(likely), openings.take(likely)
         if len(rows):
@@ -44,6 +52,7 @@ class ApplicationReader:
             http.mark_http(payloads, rows[web], openings[web], found)
             logins.mark_plain_logins(packets, rows[~web], openings[~web], found)
         self._ssh.mark(packets, tcp, logins.ssh_banners(rows, openings), found)
+        self.mqtt.mark(packets, payloads, tcp, connects, found)
 
 
 def _read_udp(packets: Packets, payloads: Payloads, found: Marks) -> None:

@@ -19,6 +19,7 @@ DNS_QUERY = 128  # `token` is the transaction id, placed likewise
 CLAIM = 256  # ARP or neighbour discovery: `token` is the MAC said to hold the source address
 DHCP_OFFER = 512  # or acknowledgement: `token` stands for the client and transaction, `ack` for the settings
 MQTT = 1024  # a packet of an MQTT connection, in the clear or under TLS
+NOTED = 2048  # the MQTT reader has notes on it
 
 
 @dataclass

@@ -1,12 +1,15 @@
 """Turns decoded packets into rows with their context. Replay, live capture and training all come through here."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
 from peewit.columns import SECOND
 from peewit.decode.application import ApplicationReader
+from peewit.decode.marks import NOTED
+from peewit.decode.mqtt.notes import Note
 from peewit.decode.packets import Packets, Payloads
 from peewit.decode.twins import originals
 from peewit.features.clock import Clock
@@ -28,6 +31,7 @@ class Step:
     context: Context  # their rows
     through: int  # the last complete second
     ends_round: bool  # bounded tables are trimmed after it
+    notes: list[tuple[int, list[Note]]] = field(default_factory=list)  # on MQTT, by the row in `packets`
 
     def end_of(self, second: int) -> int:
         """The clock when this second's window closed: early, if it was the one cut short."""
@@ -35,10 +39,11 @@ class Step:
 
 
 class Extractor:
-    def __init__(self) -> None:
+    def __init__(self, mqtt_ports: Collection[int] = (1883,)) -> None:
         self.clock = Clock()
         self.table_share = 1.0  # of each table's capacity
-        self._application = ApplicationReader()
+        self._application = ApplicationReader(mqtt_ports)
+        self.mqtt = self._application.mqtt
         self._windows = Windows()
         self._flows = Flows()
         self._memory = Memory()
@@ -70,11 +75,17 @@ class Extractor:
                     table.trim(stretch.through, self.table_share)
 
     def _step(self, stretch: Stretch) -> Step:
+        noted = np.flatnonzero(stretch.packets.marks[stretch.held :] & NOTED != 0)
+        notes = [self.mqtt.notes.popleft() for _ in range(len(noted))]
         keep = originals(stretch.packets, stretch.packets.clock // SECOND)
         if keep is not None:
             keep[: stretch.held] = True
             stretch.packets = stretch.packets[keep]
+            if notes:
+                notes = list(compress(notes, keep[stretch.held :].take(noted)))
+                noted = np.flatnonzero(stretch.packets.marks[stretch.held :] & NOTED != 0)
         grouping, held = group(stretch)
         self._windows.hold(stretch.packets[held])
         context = Context(self._flows.follow(stretch.packets, grouping), self._memory)
-        return Step(stretch.packets[stretch.held :], context, stretch.through - stretch.cut_short, stretch.ends_round)
+        through, by_row = stretch.through - stretch.cut_short, list(zip(noted.tolist(), notes, strict=True))
+        return Step(stretch.packets[stretch.held :], context, through, stretch.ends_round, by_row)

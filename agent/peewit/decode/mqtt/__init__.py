@@ -1,0 +1,1 @@
+"""Follows MQTT connections, in the clear and under TLS."""

@@ -1,0 +1,26 @@
+"""What the MQTT reader tells detection beyond its marks: the rare events that need a name."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+LONGEST_NAME = 128  # bytes kept of a client id or a topic
+
+
+class Event(Enum):
+    CONNECTS = auto()
+    PUBLISHES = auto()  # a sample of the messages, and every large one
+    SUBSCRIBES_WIDELY = auto()
+    MALFORMED = auto()
+    SPEAKS_OUT_OF_TURN = auto()  # the connection opens with something other than a CONNECT
+    LEAVES = auto()
+    FOLLOWS_BROKER_OUT = auto()  # the client closes after the broker did, so it was alive when it was dropped
+    # In packets from the broker:
+    ACCEPTED = auto()
+    DROPPED = auto()
+
+
+class Note(NamedTuple):
+    event: Event
+    client: bytes | None  # its id; None if the CONNECT was not seen
+    text: bytes = b""  # the topic, the filter, or what is malformed
+    size: int = 0

@@ -1,0 +1,140 @@
+"""Marks the packets of MQTT connections, and keeps notes on the few that need more than a mark."""
+
+from collections import OrderedDict, deque
+from collections.abc import Collection
+
+import numpy as np
+
+from peewit.columns import Column
+from peewit.decode import marks as mark
+from peewit.decode.marks import Marks
+from peewit.decode.mqtt.messages import APPLICATION_DATA, HANDSHAKE, OPENS_WITH_CONNECT, PUBLISH
+from peewit.decode.mqtt.notes import Note
+from peewit.decode.mqtt.ports import TLS_PORT, Ports
+from peewit.decode.mqtt.routine import Runs
+from peewit.decode.mqtt.segments import Segment, Segments
+from peewit.decode.mqtt.sessions import Refusals, Session, remember
+from peewit.decode.mqtt.stream import Stream
+from peewit.decode.packets import ACK, FIN, RST, SYN, Packets, Payloads
+
+MOST_STREAMS = 4096  # two for a connection in the clear; one that is forgotten is joined again midway
+_MOST_OPENING = _MOST_CLOSED = 512
+
+
+class MqttReader:
+    def __init__(self, ports: Collection[int]) -> None:
+        self.ports = Ports(ports)
+        self.notes: deque[list[Note]] = deque()  # for each packet marked NOTED, in order, until they are taken
+        self.streams: OrderedDict[int, tuple[Stream, Session]] = OrderedDict()
+        self._opening: OrderedDict[int, int] = OrderedDict()  # the number that each client's first byte will have
+        self._closed: OrderedDict[int, tuple[int, Session]] = OrderedDict()  # with where each direction ended
+        self._refusals = Refusals()
+        self._packets = 0  # in earlier batches
+
+    def mark(self, packets: Packets, payloads: Payloads, tcp: Column, likely: Column, found: Marks) -> None:
+        """`tcp` says which packets are TCP; `likely` are the rows whose payload begins as a CONNECT does."""
+        rows, from_client = self.ports.select(packets, payloads, tcp, likely)
+        if len(rows):
+            flags = packets.flags.take(rows)
+            # A closed port's reset has no sequence number.
+            found.marks[rows[(flags & (SYN | ACK) == ACK) & ((flags & RST == 0) | (packets.seq.take(rows) != 0))]] |= (
+                mark.MQTT
+            )
+            tls_port = None if TLS_PORT in self.ports.plain else TLS_PORT
+            if segments := Segments.of(packets, payloads, rows, from_client, tls_port):
+                self._follow(segments, found)
+        self._packets += len(packets)
+
+    def _follow(self, segments: Segments, found: Marks) -> None:
+        found.messages[segments.rows] = segments.publishes
+        runs, notes = Runs(segments.later), list[Note]()
+        for segment in segments.to_visit():
+            if segment.run:
+                if known := self.streams.get(segment.key):
+                    self._pass_run(segments, segment, *known, found)
+                continue
+            if segment.flags & SYN:
+                remember(self._opening, segment.reverse_key, segment.ack, _MOST_OPENING)
+                continue
+            if segment.length and (segment.from_client or not segment.tls):
+                runs.row = segment.place
+                self._read(segment, segments.payload(segment), runs, found, notes)
+            if segment.flags & (FIN | RST):
+                self._close(segment, found, notes)
+            if notes:
+                found.marks[segment.row] |= mark.NOTED
+                self.notes.append(notes)
+                notes = []
+
+    def _pass_run(self, segments: Segments, first: Segment, stream: Stream, session: Session, found: Marks) -> None:
+        if first.tls and session.went_on_at is None:
+            for row, time, ack in segments.beginning(first):
+                session.speaks_under_tls(self._packets + row, time, ack)
+        if not stream.pass_routine(first.seq, first.seq + first.length & 0xFFFFFFFF, first.run_end):
+            found.messages[first.row] = 0
+            for row, seq, end in segments.followers(first):
+                if stream.pass_routine(seq, end, first.run_end):
+                    break
+                found.messages[row] = 0
+
+    def _read(self, segment: Segment, data: bytes, runs: Runs, found: Marks, notes: list[Note]) -> None:
+        known = self.streams.get(segment.key)
+        if segment.from_client and self._opens(segment, data) and not (known and known[1].first_seq == segment.seq):
+            known = self._open(segment, data, found)
+        elif not known:
+            if self._closed.get(segment.key, (None,))[0] == segment.seq + segment.length & 0xFFFFFFFF:
+                return  # sent again
+            known = Stream(segment.seq, False, segment.tls), self._session(segment)
+            remember(self.streams, segment.key, known, MOST_STREAMS)
+        stream, session = known
+        if not (messages := stream.read(segment.seq, data, segment.length, None if stream.tls else runs)):
+            return
+        if stream.tls:
+            if data[:1] == bytes([APPLICATION_DATA]):
+                session.speaks_under_tls(self._packets + segment.row, segment.time, segment.ack)
+            count = sum(message.times for message in messages if message.type == PUBLISH)
+        elif segment.from_client:
+            count = session.of_client(messages, segment.sampled, notes)
+        else:
+            found.refusals[segment.row] = self._refusals.of_broker(session, segment.recipient, messages, notes)
+            return
+        found.messages[segment.row] = min(count, 0xFFFF)
+
+    def _opens(self, segment: Segment, data: bytes) -> bool:
+        if self._opening and self._opening.pop(segment.key, None) == segment.seq:
+            return True
+        return bool(OPENS_WITH_CONNECT.match(data)) or (segment.tls and data[:2] == b"\x16\x03" and data[5:6] == b"\1")
+
+    def _open(self, segment: Segment, data: bytes, found: Marks) -> tuple[Stream, Session]:
+        session = Session(segment.seq)
+        tls = data[:1] == bytes([HANDSHAKE]) or (segment.tls and not OPENS_WITH_CONNECT.match(data))
+        if segment.port == TLS_PORT:
+            # Features take each connection to this port for a login. It has not failed until it is seen to.
+            found.marks[segment.row] |= mark.LOGIN_ACCEPTED
+        known = Stream(segment.seq, not data[:1].isalpha(), tls), session  # a letter begins some other protocol
+        remember(self.streams, segment.key, known, MOST_STREAMS)
+        if not tls:
+            remember(self.streams, segment.reverse_key, (Stream(segment.ack, True, tls), session), MOST_STREAMS)
+        return known
+
+    def _session(self, segment: Segment) -> Session:
+        for key in segment.key, segment.reverse_key:
+            if known := self.streams.get(key):
+                return known[1]
+        closed = self._closed.get(segment.reverse_key) or self._closed.get(segment.key)
+        return closed[1] if closed else Session()
+
+    def _close(self, segment: Segment, found: Marks, notes: list[Note]) -> None:
+        session, end = self._session(segment), segment.seq + segment.length & 0xFFFFFFFF
+        if session.first_seq is not None:
+            found.marks[segment.row] |= mark.MQTT
+        elif segment.flags & RST:
+            return  # as likely a scan's, or a flood's
+        if not segment.from_client and session.is_refused_under_tls(self._packets + segment.row, segment.time, end):
+            found.refusals[segment.row] = 1
+            found.marks[segment.row] |= mark.LOGIN_TRY
+        session.closes(segment.from_client, not segment.flags & RST, [] if segment.tls else notes)
+        self.streams.pop(segment.key, None)
+        if segment.flags & RST:
+            self.streams.pop(segment.reverse_key, None)
+        remember(self._closed, segment.key, (end, session), _MOST_CLOSED)

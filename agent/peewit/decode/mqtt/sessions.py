@@ -1,0 +1,101 @@
+"""Follows each connection's login and end, and says what its messages mean."""
+
+import re
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any
+
+from peewit.columns import SECOND
+from peewit.decode.mqtt.messages import CONNACK, CONNECT, PUBLISH, SUBSCRIBE, Message, is_out_of_place
+from peewit.decode.mqtt.notes import LONGEST_NAME, Event, Note
+
+LARGE = 65_536  # bytes; every message of this size is noted
+_MOST_REFUSED = 2048
+_BAD_CREDENTIALS = (4, 5, 134, 135)
+_WIDE = re.compile(rb"(\$share/[^/]*/)?((\+?/)*#$|\$SYS/([^/]*/)?[#+])")
+_REFUSED_WITHIN = 3 * SECOND
+_ONLY_AN_ALERT = (0, 24, 31)  # bytes: nothing, or the close of TLS 1.3 or 1.2
+
+
+@dataclass(slots=True)
+class Session:
+    first_seq: int | None = None  # of the client's first byte; None if the connection was joined midway
+    client: bytes | None = None
+    credentials: int | None = None
+    greeted: bool = False  # the client has sent its first message
+    published: bool = False
+    closed_by: bool | None = None  # whether the client was the first to close
+    # Under TLS: when the client sent its first data, what it had received by then, and its next packet's number.
+    login: tuple[int, int] | None = None
+    went_on_at: int | None = None
+
+    def speaks_under_tls(self, number: int, time: int, ack: int) -> None:
+        if self.login is None:
+            self.login = time, ack
+        elif self.went_on_at is None:
+            self.went_on_at = number
+
+    def is_refused_under_tls(self, number: int, time: int, end: int) -> bool:
+        """Whether the broker, closing with this packet, answers the client's first data and hangs up at once."""
+        if self.first_seq is None or self.login is None or self.closed_by is not None:
+            return False
+        asked_at, received = self.login
+        went_on = self.went_on_at is not None and self.went_on_at < number
+        return not went_on and time - asked_at < _REFUSED_WITHIN and end - received not in _ONLY_AN_ALERT
+
+    def of_client(self, messages: list[Message], sampled: bool, notes: list[Note]) -> int:
+        """Notes what a client's messages show, and counts those that it publishes."""
+        count = 0
+        for message in messages:
+            if message.type == CONNECT:
+                self.client, self.credentials = message.name[:LONGEST_NAME], message.credentials
+                notes.append(Note(Event.CONNECTS, self.client))
+            elif not self.greeted and self.first_seq is not None:
+                notes.append(Note(Event.SPEAKS_OUT_OF_TURN, None, b"no CONNECT at the start"))
+            elif message.type == PUBLISH:
+                count += message.times
+                if message.size >= LARGE or (message.name and (sampled or not self.published)):
+                    notes.append(Note(Event.PUBLISHES, self.client, message.name[:LONGEST_NAME], message.size))
+                    self.published, sampled = True, False
+            elif message.fault or (self.client is not None and is_out_of_place(message)):
+                fault = message.fault or "a message that only brokers send"
+                notes.append(Note(Event.MALFORMED, self.client, fault.encode()))
+            elif message.type == SUBSCRIBE and (wide := next(filter(_WIDE.match, message.filters), None)):
+                notes.append(Note(Event.SUBSCRIBES_WIDELY, self.client, wide[:LONGEST_NAME]))
+            self.greeted = True
+        return count
+
+    def closes(self, by_client: bool, gently: bool, notes: list[Note]) -> None:
+        if self.closed_by is None:
+            self.closed_by = by_client
+            notes.append(Note(Event.LEAVES if by_client else Event.DROPPED, self.client))
+        elif by_client and gently and not self.closed_by and self.client:
+            self.closed_by = True
+            notes.append(Note(Event.FOLLOWS_BROKER_OUT, self.client))
+
+
+class Refusals:
+    """Tells guessing from a device that keeps trying one stale password."""
+
+    def __init__(self) -> None:
+        self._seen: OrderedDict[tuple[int, int], None] = OrderedDict()
+
+    def of_broker(self, session: Session, address: int, messages: list[Message], notes: list[Note]) -> bool:
+        """Whether these messages refuse credentials that the client at this address has not tried before."""
+        if not messages or messages[0].type != CONNACK:
+            return False
+        if messages[0].code == 0 and session.client:
+            notes.append(Note(Event.ACCEPTED, session.client))
+        if messages[0].code not in _BAD_CREDENTIALS:
+            return False
+        if session.credentials is None:
+            return True
+        is_new = (address, session.credentials) not in self._seen
+        remember(self._seen, (address, session.credentials), None, _MOST_REFUSED)
+        return is_new
+
+
+def remember(table: OrderedDict[Any, Any], key: object, value: object, most: int) -> None:
+    table[key] = value
+    if len(table) > most:
+        table.popitem(last=False)
