@@ -46,6 +46,11 @@ install_prerequisites() {
         fail "peewit needs Python 3.11 or newer, as in Raspberry Pi OS Bookworm and later"
 }
 
+switch_to() {
+    ln -sfn "$1" "$HOME_DIR/next"
+    mv -T "$HOME_DIR/next" "$HOME_DIR/current"
+}
+
 # Each version gets a folder of its own and is tried before the switch, so a failed upgrade leaves the old one running.
 install_program() {
     mkdir -p "$HOME_DIR"
@@ -58,8 +63,8 @@ install_program() {
     "$release/bin/pip" install --quiet --no-cache-dir --disable-pip-version-check "$@" "$SOURCE"
     "$release/bin/peewit" demo >/dev/null || fail "the new version cannot run its demo; nothing was changed"
     trap - EXIT
-    ln -sfn "$release" "$HOME_DIR/next"
-    mv -T "$HOME_DIR/next" "$HOME_DIR/current"
+    previous=$(readlink "$HOME_DIR/current" || true)
+    switch_to "$release"
     ln -sfn "$HOME_DIR/current/bin/peewit" "$COMMAND"
 }
 
@@ -80,8 +85,13 @@ start_service() {
     if has_systemd; then
         systemctl daemon-reload
         systemctl enable --quiet peewit
-        systemctl restart peewit ||
-            fail "the service did not start; see: sudo peewit check --config $CONFIG_DIR/peewit.toml"
+        if ! systemctl restart peewit; then
+            [ -n "$previous" ] || fail "the service did not start; see: sudo peewit check --config $CONFIG_DIR/peewit.toml"
+            switch_to "$previous"
+            systemctl restart peewit || true
+            rm -rf "$release"
+            fail "the new version did not start, so the old one is back; see: journalctl -eu peewit"
+        fi
         echo "peewit is running. Its alerts: journalctl -fu peewit. Its settings: $CONFIG_DIR/peewit.toml."
     else
         echo "peewit is installed, but not started: systemd is not running here."

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import sys
 from pathlib import Path
 
 from peewit.errors import PeewitError
@@ -28,12 +29,22 @@ def set_aside(path: Path, why: str) -> None:
         log.warning("%s is damaged (%s) and could not be set aside: %s", path, why, reason(error))
 
 
+def create_privately(path: Path) -> int:
+    """A handle to a new file that only its folder's owner can read, so that `sudo` does not lock the service out."""
+    handle = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    if sys.platform != "win32" and os.geteuid() == 0:
+        with contextlib.suppress(OSError):
+            folder = path.parent.stat()
+            os.fchown(handle, folder.st_uid, folder.st_gid)
+    return handle
+
+
 def write_privately(path: Path, text: str) -> None:
     """Replaces the file in one step, so that a crash or a power cut leaves the old text or the new."""
     draft = path.with_name(path.name + ".new")
     try:
         draft.unlink(missing_ok=True)
-        with open(draft, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
+        with os.fdopen(create_privately(draft), "w", encoding="utf-8") as stream:
             stream.write(text)
             stream.flush()
             os.fsync(stream.fileno())

@@ -1,6 +1,7 @@
 """`peewit run` and `peewit check`, between network namespaces that have no route out."""
 
 import json
+import re
 import shutil
 import signal
 import socket
@@ -199,3 +200,20 @@ def test_check_names_every_fault_with_its_remedy(network, tool):
     found = failures(*unprivileged, "check", "-i", "lo", "--state-dir", network.state)
     assert list(found) == ["capture"]
     assert "CAP_NET_RAW" in found["capture"]
+
+
+def test_it_connects_only_to_the_broker_and_writes_only_to_its_state(network, tool):
+    network.plug()
+    trace = network.folder / "trace"
+    calls = "trace=connect,sendto,sendmsg,openat,mkdir,mkdirat,rename,renameat,renameat2"
+    tracer = [tool("strace"), "-Dfq", "--seccomp-bpf", "-e", calls, "-o", trace]
+    process = network.run(under=tracer, PYTHONDONTWRITEBYTECODE="1")
+    network.attacker.run(tool("nmap"), *SCAN, capture_output=True, check=True)
+    network.alert("recon")
+    stop(process)
+    lines = trace.read_text().splitlines()
+    addressed = [line for line in lines if re.search("AF_INET|AF_PACKET", line)]
+    changes = [line for line in lines if re.search(r"O_WRONLY|O_RDWR|O_CREAT|\b(mkdir|rename)\w*\(", line)]
+    assert addressed and changes
+    assert [line for line in addressed if f'({network.broker.port}), sin_addr=inet_addr("127.0.0.1")' not in line] == []
+    assert [line for line in changes if str(network.state) not in line] == []

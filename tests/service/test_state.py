@@ -1,4 +1,5 @@
 import json
+import os
 from contextlib import closing
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from peewit.errors import PeewitError
+from peewit.outputs.mqtt.spool import Spool
 from peewit.service.state import LEARNED_FILE, OPEN_FILE, StateFolder, check_versions, is_held
 from support.alerts import make_alert
 from support.disk import full_disk
@@ -23,6 +25,13 @@ def test_what_is_learned_comes_back_and_is_private(tmp_path):
         state.save_learned({"a": [1.5]})
     assert learned_in(tmp_path / "state") == [{"a": [1.5]}]
     assert [path.stat().st_mode & 0o777 for path in sorted(tmp_path.rglob("*"))] == [0o700, 0o600]
+
+
+def test_root_leaves_the_files_to_the_folders_owner(root, tmp_path):
+    os.chown(tmp_path, 975, 975)
+    with closing(StateFolder(tmp_path)) as state, closing(Spool(tmp_path / "spool.sqlite", 1)):
+        state.save_learned({})
+    assert [path.stat().st_uid for path in tmp_path.iterdir()] == [975] * 3
 
 
 def test_nothing_is_written_when_nothing_changed(tmp_path):

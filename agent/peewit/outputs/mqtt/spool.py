@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from peewit.stored import refuse_newer, set_aside
+from peewit.stored import create_privately, refuse_newer, set_aside
 from peewit.text import reason
 
 FORMAT_VERSION = 1
@@ -133,7 +133,7 @@ class Spool:
 
     def _open(self) -> sqlite3.Connection:
         if self._path and not self._path.exists():
-            os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600))  # SQLite's journal copies this mode
+            os.close(create_privately(self._path))  # SQLite's journal copies its mode and owner
         database = sqlite3.connect(self._path or ":memory:", timeout=0.5, check_same_thread=False)
         try:
             (version,) = database.execute("PRAGMA user_version").fetchone()
