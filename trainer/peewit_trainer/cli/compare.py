@@ -30,16 +30,14 @@ def run(args: Namespace) -> int:
     study = Study(dataset, _splits(args, dataset, notes), recipe, parameters)
     tasks = study.tasks(methods, args.sizes or [5, 15, 30], models)
     if len(tasks) == len(study.splits):
-        notes.append(
-            f"no size is below the {len(dataset.features)} columns that there are, so no selector ran (--sizes)"
-        )
+        notes.append(f"no selector ran: no size is below the table's {len(dataset.features)} columns (--sizes)")
     journal = Journal(args.report.with_name(f"{args.report.name}.journal"), study)
     candidates = sum_up(tasks, run_tasks(study, tasks, journal, note, args.jobs, args.scheduler))
 
     budget = Budget(args.max_features, args.max_bytes, args.max_microseconds)
     choice = recommend(candidates, budget)
     sources = ", ".join(dataset.sources[:3]) + (f" and {len(dataset.sources) - 3} more" if dataset.sources[3:] else "")
-    title = f"{sources}: {len(dataset):,} rows, {len(dataset.features)} columns, {len(study.splits)} folds, seed {args.seed}"
+    title = f"{sources}: {len(dataset):,} rows, {len(dataset.features)} columns, {len(study.splits)} folds"
     write_atomically(args.report, render(title, notes, candidates, budget, choice).encode(errors="replace"))
     if args.csv:
         write_atomically(args.csv, as_csv(candidates).encode(errors="replace"))

@@ -20,6 +20,8 @@ from peewit_trainer.select.methods import size_notes
 def run(args: Namespace) -> int:
     check_output(args.out, args)
     method = args.method or ("rfe" if args.k else EVERY_COLUMN)
+    if method == EVERY_COLUMN and (unused := selector_options(args).keys() - ({"bins"} if args.transform else set())):
+        raise PeewitError(f"--{min(unused)} needs --method")
     recipe = Recipe(
         args.seed,
         args.transform,
@@ -57,15 +59,13 @@ def run(args: Namespace) -> int:
         accuracy, f1 = (100 * value for value in loss.values())
         where = "" if test else " on training rows"
         lines.append(
-            f"condensed to {result['points']:,} points, losing {accuracy:.2f} of accuracy and {f1:.2f} of macro-F1{where}"
+            f"condensing to {result['points']:,} points lost {accuracy:.2f}% accuracy, {f1:.2f}% macro-F1{where}"
         )
 
     training |= {"method": method, "selector": recipe.selector, "balance": args.balance, "classes": args.classes}
     model = export(fitted, part, quality=quality, validated=bool(args.captures), training=training)
     if len(model) > MAX_MODEL_BYTES and part.catalogue_version is not None:
-        raise PeewitError(
-            f"the model takes {len(model) >> 20} MB, but the agent loads {MAX_MODEL_BYTES >> 20}; try --set max_depth=16"
-        )
+        raise PeewitError(f"the model is over the agent's limit of {MAX_MODEL_BYTES >> 20} MB; try --set max_depth=16")
     write_model(args.out, model)
     if part.catalogue_version is None:
         notes.append("to run on the agent, a table's model needs its columns tied to the agent's features with --map")

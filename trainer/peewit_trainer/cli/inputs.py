@@ -27,7 +27,7 @@ def load(args: Namespace, **overrides: Any) -> Loaded:
         if name in args
     }
     if args.data:
-        return load_table(args.data, args.label, **{"classes": args.classes or "grouped"} | options | overrides)
+        return load_table(args.data, args.label, classes=args.classes or "grouped", **options | overrides)
     if args.label or args.group or args.benign:
         raise PeewitError("--label, --group and --benign are for tables; captures have theirs in the manifest")
 

@@ -11,6 +11,7 @@ from peewit_trainer.data.numbers import ADDRESS
 from peewit_trainer.data.vocabulary import OTHER
 
 SIDE = "(src|source|dst|dest|destination|orig|resp|client|server)"
+ANOTHER_LABEL = ("second label", "is another label for the same rows")
 BY_NAME = {
     r"(row|record|flow|frame|sample)?(id|index|idx|no)|uid|uuid|row|(row|frame)(num|number)|unnamed0": (
         "identifier",
@@ -29,6 +30,7 @@ BY_NAME = {
         "clock",
         "is a date or time, and attacks were recorded at their own times",
     ),
+    r"labels?|class|target|(is)?attack(cat|category|type|label)?|(binary|multi|detailed)label": ANOTHER_LABEL,
 }
 LABEL_NAME = re.compile(r".*(label|class|category|attack|malicious|target|anomaly).*|type|cat|y")
 ADDRESS_TEXT = re.compile(
@@ -101,7 +103,7 @@ def _second_label(name: str, column: Array, target: Array, benign: Array, is_tex
     value = np.searchsorted(distinct, column)
     finer, coarser = _explained(value, target), _explained(target, value)
     if LABEL_NAME.fullmatch(simple(name)) and max(finer, coarser) > 0.95:
-        return "second label", "is another label for the same rows"
+        return ANOTHER_LABEL
     if len(column) < ENOUGH_ROWS:
         return None
     if finer == 1 and (coarser == 1 or is_text):

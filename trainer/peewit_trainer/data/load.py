@@ -110,7 +110,7 @@ def _clean(sample: Sample, wanted: list[str], notes: list[str], keep_columns: bo
         for index in np.flatnonzero(gappy):
             notes.append(f"dropped column {wanted[index]!r}: {counts[index]:,} of its values are missing or infinite")
         dataset, gaps = dataset.columns([wanted[index] for index in np.flatnonzero(~gappy)]), gaps[:, ~gappy]
-    broken = gaps.any(axis=1)
+    broken = np.asarray(gaps.any(axis=1))
     if not broken.any():
         return dataset
     where = ", ".join(repr(dataset.features[index]) for index in np.flatnonzero(gaps.any(axis=0))[:5])

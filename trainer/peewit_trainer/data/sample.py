@@ -10,7 +10,8 @@ from peewit_trainer.data.table import Table
 from peewit_trainer.data.vocabulary import MOST_WORDS
 from peewit_trainer.prepare.split import lowest_keys
 
-RARE_ROWS = 200  # a class keeps at least this many, if it has them
+RARE_SHARE = 0.001  # of the sample, which a class keeps at least if it has that many rows
+FEWEST_RARE = 10
 SPARE = 1.05  # rows held beyond the sample, so that each class can fill its quota in the end
 
 
@@ -28,7 +29,7 @@ def draw_sample(table: Table, size: int, seed: int) -> Sample:
     held: list[list[Array]] = []  # for each chunk: keys, labels, groups, positions, values
     class_rows = np.zeros(MOST_WORDS + 1, np.int64)
     extremes = np.full((2, len(table.features)), np.nan, np.float32)
-    total = 0
+    total, rare = 0, max(int(RARE_SHARE * size), FEWEST_RARE)
     for chunk in table.chunks():
         if not (rows := len(chunk.labels)):
             continue
@@ -38,17 +39,17 @@ def draw_sample(table: Table, size: int, seed: int) -> Sample:
         finite = np.where(np.isinf(chunk.values), np.nan, chunk.values)
         extremes[0] = np.fmin(extremes[0], np.fmin.reduce(finite))
         extremes[1] = np.fmax(extremes[1], np.fmax.reduce(finite))
-        if sum(len(part[0]) for part in held) > 1.4 * size + RARE_ROWS * len(table.labels.words):
+        if sum(len(part[0]) for part in held) > 1.4 * size + rare * len(table.labels.words):
             keys, labels = _joined(held, 0), _joined(held, 1)
             keep = keys < SPARE * size / total
-            keep[lowest_keys(labels, keys, np.full(len(class_rows), RARE_ROWS))] = True
+            keep[lowest_keys(labels, keys, np.full(len(class_rows), rare))] = True
             _thin(held, keep)
     if not total:
         raise PeewitError(f"{table.files[0].source.name} has no labelled rows")
     if total > size:
         keys, labels = _joined(held, 0), _joined(held, 1)
         keep = np.zeros(len(keys), bool)
-        keep[lowest_keys(labels, keys, np.maximum(class_rows * size // total, RARE_ROWS))] = True
+        keep[lowest_keys(labels, keys, np.maximum(class_rows * size // total, rare))] = True
         _thin(held, keep)
 
     values = _joined(held, 4)

@@ -23,7 +23,7 @@ class Audit:
 
 
 def audit(dataset: Dataset, named: list[Leak], seed: int = 42) -> Audit:
-    """Adds to the `named` leaks the columns that alone give the label away, and counts duplicates without the former."""
+    """Sets the `named` leaks aside, then finds columns that alone give the label away, and counts duplicates."""
     honest = [name for name in dataset.features if name not in {leak.column for leak in named}]
     dataset = dataset.columns(honest or dataset.features)
     split = holdout(dataset, seed=seed)

@@ -97,7 +97,7 @@ def sum_up(tasks: list[Task], results: dict[str, dict[str, Any]]) -> list[Candid
 
 
 def recommend(candidates: list[Candidate], budget: Budget) -> Candidate | None:
-    """Of the models within the budget that are about as good as its best, the one with the fewest features and bytes."""
+    """Within the budget, the model with the fewest features and bytes that is about as good as the best."""
     allowed = [candidate for candidate in candidates if budget.allows(candidate)]
     best = max((candidate.figures["macro_f1"] for candidate in allowed), default=0.0)
     good = [candidate for candidate in allowed if candidate.figures["macro_f1"] >= best - AS_GOOD]

@@ -1,5 +1,6 @@
 """The comparison's unit of work: one selector, size and fold, with every model."""
 
+import threading
 import time
 import tracemalloc
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,8 @@ from peewit_trainer.recipe import EVERY_COLUMN, Recipe
 from peewit_trainer.select.methods import make_selector
 
 TIMED_ROWS = 4096
-TIMED_SECONDS = 0.05  # several ticks of the coarsest CPU clock
+TIMED_SECONDS = 0.03  # two ticks of the coarsest CPU clock
+_ONE_AT_A_TIME = threading.Lock()  # CPU time and memory are measured by process, and a Dask worker has threads
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ class Study:
 
 
 def run_task(study: Study, task: Task) -> tuple[str, dict[str, Any]]:
+    with _ONE_AT_A_TIME:
+        return task.key, _measure(study, task)
+
+
+def _measure(study: Study, task: Task) -> dict[str, Any]:
     train, test = (study.dataset.rows(part) for part in study.splits[task.fold])
     recipe = study.recipe
     if task.method != EVERY_COLUMN:  # a grid's options are for the selectors that have them
@@ -79,7 +86,7 @@ def run_task(study: Study, task: Task) -> tuple[str, dict[str, Any]]:
             "fit_seconds": fit_seconds,
             "microseconds": _microseconds_a_row(session, values),
         }
-    return task.key, {
+    return {
         "features": selection.features,
         "seconds": selection.seconds,
         "peak_bytes": peak,

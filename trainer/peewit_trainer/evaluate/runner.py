@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -79,16 +80,16 @@ def run_tasks(
 
 def _on_cluster(study: Study, tasks: list[Task], scheduler: str) -> Iterator[tuple[str, dict[str, Any]]]:
     try:
-        from distributed import Client, as_completed
+        distributed = import_module("distributed")
     except ImportError as error:
         raise PeewitError("--scheduler needs Dask; install peewit with its `dask` extra") from error
     try:
-        client = Client(scheduler, timeout=CONNECT_SECONDS)
+        client = distributed.Client(scheduler, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise PeewitError(f"cannot reach a Dask scheduler at {scheduler}") from error
     with client:
         shared = client.scatter(study, hash=False)
-        for future in as_completed([client.submit(run_task, shared, task, pure=False) for task in tasks]):
+        for future in distributed.as_completed([client.submit(run_task, shared, task, pure=False) for task in tasks]):
             yield future.result()
 
 

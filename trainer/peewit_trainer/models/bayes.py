@@ -15,7 +15,10 @@ from peewit_trainer.models.graph import FLOAT, INT64, Graph, ints
 LEAST_LIKELIHOOD = 1e-75
 # erfc(x) = t exp(-x² + P(t)) with t = 1 / (1 + x/2), to one part in 1e7 (Numerical Recipes, section 6.2).
 # onnxruntime's Erf is float32, which cannot tell one far tail from another.
-ERFC = (0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807, -0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223)  # fmt: skip
+ERFC = (
+    *(0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807),
+    *(-0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223),
+)
 
 
 class Gaussian:

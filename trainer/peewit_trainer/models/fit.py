@@ -21,6 +21,7 @@ from peewit_trainer.prepare.transforms import MONOTONE, Step, apply_steps, fit_o
 
 TREES = {"dt": Tree, "rf": Forest, "gb": Boosting}
 BY_DISTANCE = {"knn": Neighbours, "mlp": Network}
+USUAL_TRANSFORMS = {"knn": ["yeo-johnson"], "mlp": ["yeo-johnson"], "nb": ["mdl"]}
 
 
 class Classifier(Protocol):
@@ -66,13 +67,13 @@ def fit_model(
 
     `parameters` are scikit-learn's for `dt`, `rf` and `gb` (`max_depth`, `min_samples_leaf`, `ccp_alpha`...),
     `points` and `n_neighbors` for `knn`, and `network`, `epochs`, `learning_rate` and `batch` for `mlp`.
-    Without `transforms`, `knn` and `mlp` get Yeo-Johnson and the others none.
+    Without `transforms`, `knn` and `mlp` get Yeo-Johnson, `nb` gets MDL bins, and trees get none.
     """
     if kind not in MODELS:
         raise PeewitError(f"unknown model {kind!r}; choose from {', '.join(MODELS)}")
     classes, target = encode(dataset.labels)
     require_two_classes(classes)
-    names = list((["yeo-johnson"] if kind in BY_DISTANCE else []) if transforms is None else transforms)
+    names = list(USUAL_TRANSFORMS.get(kind, ()) if transforms is None else transforms)
     while kind in TREES and names and names[-1] in MONOTONE:
         names.pop()  # a tree splits on order alone, so these would only slow its graph
     steps = fit_transforms(names, dataset.values, target, dataset.categorical, bins)

@@ -7,14 +7,14 @@ neighbours, and of two at one distance both take the earlier point.
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from peewit.errors import PeewitError
-from peewit_trainer.data.dataset import Array, merge_duplicates
-from peewit_trainer.models.graph import DOUBLE, FLOAT, Graph, ints, tensor
+from peewit_trainer.data.dataset import Array, merge_duplicates, row_keys
+from peewit_trainer.models.graph import DOUBLE, INT64, Graph, ints, tensor
 
 HEADROOM = 16  # a row may lie this many times further out than any training row before it is clipped
-BLOCK = 16  # rows scored at a time, so that the distances stay in the cache whatever the batch
+BLOCK = 64  # rows scored at a time, so that the distances stay in the cache whatever the batch
 POOL = 20_000  # distinct rows that condensing chooses from
 ROUNDS = 24
 
@@ -32,14 +32,15 @@ class Neighbours:
         self.limit = float(np.floor(np.sqrt(2.0**51 / rows.shape[1])))
         self.centre = (rows.min(axis=0) + rows.max(axis=0)) / 2
         self.scale = self.limit / HEADROOM / (float(np.abs(rows - self.centre).max()) or 1.0)
-        grid = self._on_grid(rows)
+        grid = self.on_grid(rows)
         self.neighbours = min(self.neighbours, len(rows))
         fits = len(rows) <= self.most_points and weights is None
         kept = np.arange(len(rows)) if fits else self._condense(grid, target, weights)
+        kept = kept[_busiest_first(grid[kept], grid[:: -(-len(grid) // POOL)], self.neighbours)]
         self.points, self.votes = grid[kept], np.eye(self.classes, dtype=np.float32)[target[kept]]
 
     def predict_proba(self, rows: Array) -> Array:
-        grid, k = self._on_grid(rows), self.neighbours
+        grid, k = self.on_grid(rows), self.neighbours
         votes = np.empty((len(rows), self.classes), np.float32)
         for start in range(0, len(rows), 256):
             distance = cdist(grid[start : start + 256], self.points, "sqeuclidean")
@@ -52,7 +53,7 @@ class Neighbours:
         return votes / np.float32(k)
 
     def emit(self, graph: Graph, rows: str) -> str:
-        width = self.points.shape[1] + 1
+        k, width = self.neighbours, self.points.shape[1] + 1
         grid = graph.add("Round", graph.add("Mul", graph.add("Sub", rows, self.centre), self.scale))
         grid = graph.add("Clip", grid, -self.limit, self.limit)
         # Pad with a column of ones, which brings in each point's |p|², and with rows up to a whole block.
@@ -63,21 +64,27 @@ class Neighbours:
 
         body = Graph("block_")
         closeness = body.add("MatMul", "block", np.vstack([2 * self.points.T, -(self.points**2).sum(axis=1)]))
-        nearest = body.add("TopK", closeness, ints(self.neighbours), outputs=2, sorted=0)
-        body.add("ReduceSum", body.add("Gather", self.votes, nearest), ints(1), keepdims=0)
-        scan = body.finish(tensor("block", DOUBLE, BLOCK, width), tensor("block_votes", FLOAT, BLOCK, self.classes))
+        body.add("TopK", closeness, ints(k), outputs=2, sorted=0)
+        scan = body.finish(tensor("block", DOUBLE, BLOCK, width), tensor("block_nearest", INT64, BLOCK, k))
 
-        votes = graph.add("Reshape", graph.add("Scan", blocks, body=scan, num_scan_inputs=1), ints(-1, self.classes))
-        return graph.add("Div", graph.add("Slice", votes, ints(0), count), np.array(self.neighbours, np.float32))
+        nearest = graph.add("Reshape", graph.add("Scan", blocks, body=scan, num_scan_inputs=1), ints(-1, k))
+        # Summing over the first axis is the fast case of ReduceSum.
+        votes = graph.add(
+            "ReduceSum", graph.add("Gather", self.votes, graph.add("Transpose", nearest)), ints(0), keepdims=0
+        )
+        return graph.add("Div", graph.add("Slice", votes, ints(0), count), np.array(k, np.float32))
 
-    def _on_grid(self, rows: Array) -> Array:
+    def on_grid(self, rows: Array) -> Array:
         return np.clip(np.round((rows - self.centre) * self.scale), -self.limit, self.limit)
 
     def _condense(self, grid: Array, target: Array, weights: Array | None) -> Array:
         """Hart's rule in rounds: start from a few rows of each class, and add rows that are still misjudged."""
         rng, k = np.random.default_rng(self.seed), self.neighbours
         pool, weight = merge_duplicates(grid, target, weights)
-        pool, weight = pool[weight > 0], weight[weight > 0]
+        # Where equal rows differ in label, only the heaviest label can ever win.
+        heaviest = np.argsort(-weight, kind="stable")[: np.count_nonzero(weight)]
+        winners = heaviest[np.unique(row_keys(grid[pool[heaviest]]), return_index=True)[1]]
+        pool, weight = pool[winners], weight[winners]
         # Between equal rows and equal classes, so that a rare class is neither lost nor taken for a common one.
         worth = weight / np.sqrt(np.bincount(target[pool], weight))[target[pool]]
         if len(pool) > POOL:
@@ -113,3 +120,9 @@ class Neighbours:
         search = KNeighborsClassifier(min(max(self.neighbours, 3), len(rows))).fit(rows, labels)
         near = search.kneighbors(rows, return_distance=False)
         return (weight[near] * np.where(labels[near] == labels[:, None], 1, -1)).sum(axis=1) >= 0
+
+
+def _busiest_first(points: Array, rows: Array, k: int) -> Array:
+    """TopK spends its time on points that beat its best so far, so the usual winners should come first."""
+    near = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(rows, return_distance=False)
+    return np.argsort(-np.bincount(near.ravel(), minlength=len(points)), kind="stable")

@@ -84,8 +84,9 @@ class Boosting(_Wrapped):
                 fields = (nodes[name] for name in ("feature_idx", "num_threshold", "left", "right"))
                 feature, threshold, left, right = fields
                 trees.append(Nodes(nodes["is_leaf"] > 0, feature, threshold, left, right, value))
-        base = [0.0] * first + self.estimator._baseline_prediction.ravel().tolist()
-        return graph.add("Softmax", _emit_trees(graph, rows, trees, base_values=base), axis=1)
+        # Not as `base_values`, which onnxruntime leaves off a class that no leaf gave a weight.
+        base = np.pad(self.estimator._baseline_prediction.ravel(), (first, 0)).astype(np.float32)
+        return graph.add("Softmax", graph.add("Add", _emit_trees(graph, rows, trees), base), axis=1)
 
 
 def _nodes_of(estimator: Any) -> Nodes:
@@ -116,4 +117,4 @@ def _emit_trees(graph: Graph, rows: str, trees: list[Nodes], **attributes: Any) 
         lists["target_ids"] += targets.tolist()
         lists["target_weights"] += tree.value[leaves, targets].tolist()
     width = trees[0].value.shape[1]
-    return graph.add("TreeEnsembleRegressor", rows, domain=ML, n_targets=width, **lists, **attributes)
+    return graph.add("TreeEnsembleRegressor", rows, domain=ML, n_targets=width, **attributes | lists)

@@ -5,8 +5,14 @@ from peewit_trainer.data.known import KDD_COLUMNS
 from peewit_trainer.papers.protocol import Figure, Reproduction, Run
 from peewit_trainer.select.methods import select
 
-TITLE = "Implementation of Feature Selection using Information Gain Algorithm and Discretization with NSL-KDD Intrusion Detection System"
-PUBLISHED = (3, 4, 29, 33, 34, 12, 38, 39, 25, 26, 23, 32, 31, 41, 2, 27, 28, 40, 36, 24, 30, 35, 37, 8, 1, 19, 10, 22, 15, 17, 14, 18, 16, 11, 13, 5, 7, 6, 9, 21, 20)  # fmt: skip
+TITLE = (
+    "Implementation of Feature Selection using Information Gain Algorithm and Discretization "
+    "with NSL-KDD Intrusion Detection System"
+)
+PUBLISHED = (
+    *(3, 4, 29, 33, 34, 12, 38, 39, 25, 26, 23, 32, 31, 41, 2, 27, 28, 40, 36, 24, 30),
+    *(35, 37, 8, 1, 19, 10, 22, 15, 17, 14, 18, 16, 11, 13, 5, 7, 6, 9, 21, 20),
+)
 
 
 def reproduce(run: Run) -> Reproduction:

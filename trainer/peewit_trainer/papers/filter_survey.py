@@ -43,9 +43,7 @@ def reproduce(run: Run) -> Reproduction:
             )
             for who, method, k, model, accuracy in studies:
                 features = select(train, method, k, seed=run.seed).features
-                fitted = fit_model(
-                    train.columns(features), model, seed=run.seed, transforms=["mdl"] if model == "nb" else []
-                )
+                fitted = fit_model(train.columns(features), model, seed=run.seed)
                 result.figures.append(
                     run.figure(f"{name}, {who}: {method} {k}, {model}", accuracy, judge(fitted, test), features)
                 )

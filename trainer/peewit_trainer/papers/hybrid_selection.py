@@ -9,7 +9,10 @@ from peewit_trainer.papers.protocol import Figure, Reproduction, Run, cross_vali
 from peewit_trainer.recipe import judge
 from peewit_trainer.select.methods import select
 
-TITLE = "Hybrid Feature Selection Method Based on a Naïve Bayes Algorithm that Enhances the Learning Speed while Maintaining a Similar Error Rate in Cyber ISR"
+TITLE = (
+    "Hybrid Feature Selection Method Based on a Naïve Bayes Algorithm that Enhances the Learning Speed "
+    "while Maintaining a Similar Error Rate in Cyber ISR"
+)
 
 
 @dataclass
@@ -64,7 +67,7 @@ def _cross_validate(run: Run, name: str, published: Published, dataset: Dataset,
         ("hybrid", published.hybrid, chosen),
         ("all columns", published.every_column, dataset.features),
     ):
-        metrics = cross_validate(dataset.columns(features), "nb", run.seed)
+        metrics = cross_validate(dataset.columns(features), "nb", run.seed, transforms=[])
         result.figures.append(run.figure(f"{name}: {what}, 10 folds", paper, metrics, features))
     if name == "KDD Cup 99":
         result.figures.append(Figure(f"{name}: seconds to select", 106, selection.seconds))
@@ -77,5 +80,5 @@ def _test_on_corrected(run: Run, train: Dataset, chosen: list[str], result: Repr
         return
     test = in_codes_of(train.categories, run.load([path], only=train.features).dataset, train.features)
     for what, features in (("hybrid", chosen), ("all columns", train.features)):
-        metrics = judge(fit_model(train.columns(features), "nb"), test)
+        metrics = judge(fit_model(train.columns(features), "nb", transforms=[]), test)
         result.figures.append(run.figure(f"KDD Cup 99: {what}, test set", KDD_TEST[what], metrics, features))

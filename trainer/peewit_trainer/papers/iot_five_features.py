@@ -1,5 +1,7 @@
 """Five selectors, three sizes and five models on a 70/30 split."""
 
+from typing import Any
+
 from peewit_trainer.data.dataset import Dataset
 from peewit_trainer.models.fit import fit_model
 from peewit_trainer.papers.protocol import Figure, Reproduction, Run, parts, without_duplicates
@@ -70,5 +72,5 @@ def reproduce(run: Run) -> Reproduction:
 def _choose(train: Dataset, method: str, size: int | None, seed: int) -> list[str]:
     if method == EVERY_COLUMN:
         return train.features
-    options = {"exact": True} if method == "rfe" else {}
-    return select(train, method, size, seed=seed, **options).features  # type: ignore[arg-type]
+    options: dict[str, Any] = {"exact": True} if method == "rfe" else {}
+    return select(train, method, size, seed=seed, **options).features

@@ -51,9 +51,8 @@ class Run:
     def load(self, paths: list[Path], **options: Any) -> Loaded:
         """The papers kept every column, so leaks stay in."""
         self.progress(f"reading {paths[0]}")
-        loaded = load_table(
-            paths, **{"label": self.label, "keep_leaks": True, "max_rows": self.max_rows, "seed": self.seed} | options
-        )
+        options.setdefault("label", self.label)
+        loaded = load_table(paths, keep_leaks=True, max_rows=self.max_rows, seed=self.seed, **options)
         for note in loaded.notes:
             self.progress(f"note: {note}")
         # No paper counts a row number or a second label among its features.

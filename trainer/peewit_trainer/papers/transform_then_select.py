@@ -55,6 +55,8 @@ def reproduce(run: Run) -> Reproduction:
         f"The paper gives no threshold. Here a column goes when its |r| with a better one is above {MOST_CORRELATION}.",
         "The paper transforms and selects before it splits; here both see the training part only.",
     ]
+    if not ours:
+        result.remarks.append("The paper's figures are for CIC-IDS2017, which this is not.")
     return result
 
 

@@ -9,7 +9,7 @@ from peewit.errors import PeewitError
 from peewit_trainer.data.dataset import Array
 
 Bins = int | str  # a number of equal-width bins, "quantile" or "mdl"
-QUANTILES = 32
+QUANTILES = 32  # at most
 MOST_BINS = 1024
 BLOCK = 2048  # rows that are turned at a time, so that they stay in the cache
 
@@ -61,10 +61,12 @@ def digitize(columns: Array, edges: list[Array]) -> Array:
 def _quantile_edges(column: Array) -> Array:
     ordered = np.sort(column)
     steps = np.flatnonzero(ordered[1:] != ordered[:-1])
-    if len(steps) < QUANTILES:
+    # With few rows in a cell, chance alone makes two columns look related.
+    bins = int(np.clip(round(len(column) ** (1 / 3)), 4, QUANTILES))
+    if len(steps) < max(bins, min(QUANTILES, len(column) // 4)):
         return ordered[steps]
     # Cutting on both sides of a quantile's value gives a very common value a bin to itself.
-    after = np.searchsorted(steps, np.arange(1, QUANTILES) * len(ordered) // QUANTILES)
+    after = np.searchsorted(steps, np.arange(1, bins) * len(ordered) // bins)
     repeated = after[1:][after[1:] == after[:-1]]
     return ordered[steps[np.clip(np.concatenate([after, repeated - 1]), 0, len(steps) - 1)]]
 

@@ -39,7 +39,7 @@ class Tie:
 
 
 def parse_ties(texts: Sequence[str]) -> list[Tie]:
-    ties = []
+    ties: list[Tie] = []
     for text in texts:
         if not (match := re.fullmatch(r"(.+?)(?::([\w/]+))?=([^=]+)", text)):
             raise PeewitError(f"--map takes COLUMN=FEATURE or COLUMN:UNIT=FEATURE, not {text!r}")
@@ -55,7 +55,7 @@ def parse_ties(texts: Sequence[str]) -> list[Tie]:
 def map_to_catalogue(
     dataset: Dataset, ties: Sequence[Tie], known: Known | None
 ) -> tuple[Dataset, dict[str, tuple[str, float]], list[str]]:
-    """Takes the tied columns, in order. Gives them in the agent's names and units; each one's column and factor; notes."""
+    """The tied columns, given in order, in the agent's names and units; each one's column and factor; and notes."""
     origins = {}
     values = np.empty_like(dataset.values)
     inside = np.ones(len(dataset), bool)
@@ -93,6 +93,8 @@ def agent_labels(labels: np.ndarray) -> np.ndarray:
 
 
 def _factor(tie: Tie, unit: str | None, wanted: str) -> float:
+    if unit == "packets/s" and wanted == "packets" and tie.feature.endswith("_rate"):
+        return 1.0  # the agent's rates are counts in a window of one second
     if unit is None or unit == wanted:
         return 1.0
     if unit not in UNITS:

@@ -16,7 +16,7 @@ def holdout(dataset: Dataset, share: float = 0.3, seed: int = 42) -> Split:
         return np.flatnonzero(~left_out), np.flatnonzero(left_out)
     sizes = np.bincount(target)
     alone, rest = np.flatnonzero(sizes[target] == 1), np.flatnonzero(sizes[target] > 1)
-    if min(share, 1 - share) * len(rest) < max(np.count_nonzero(sizes > 1), 1):
+    if min(share, 1 - share) * len(rest) < max(int(np.count_nonzero(sizes > 1)), 1):
         return np.arange(len(target)), np.arange(0)
     train, test = train_test_split(rest, test_size=share, random_state=seed, stratify=target[rest])
     unlearned = ~np.isin(target[test], target[train])

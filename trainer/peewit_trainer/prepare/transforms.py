@@ -74,11 +74,17 @@ class Binned:
         return np.where(self.numeric, digitize(rows.T, self.edges).T, rows)
 
     def emit(self, graph: Graph, rows: str) -> str:
-        padded = np.full((len(self.edges), max(1, *map(len, self.edges))), np.inf)
+        # A binary search in all columns at once, so that memory does not grow with the number of bins.
+        depth = max(1, *map(len, self.edges)).bit_length()
+        padded = np.full((len(self.edges), 1 << depth), np.inf)
         for line, cuts in zip(padded, self.edges, strict=True):
-            line[: len(cuts)] = cuts
-        above = graph.add("Cast", graph.add("Greater", graph.add("Unsqueeze", rows, ints(2)), padded), to=DOUBLE)
-        return graph.add("Where", self.numeric, graph.add("ReduceSum", above, ints(2), keepdims=0), rows)
+            line[1 : 1 + len(cuts)] = cuts
+        first = np.arange(len(self.edges), dtype=np.int64) << depth
+        edges, place = graph.constant(padded.ravel()), graph.constant(first)
+        for level in reversed(range(depth)):
+            further = graph.add("Add", place, ints(1 << level))
+            place = graph.add("Where", graph.add("Greater", rows, graph.add("Gather", edges, further)), further, place)
+        return graph.add("Where", self.numeric, graph.add("Cast", graph.add("Sub", place, first), to=DOUBLE), rows)
 
 
 @dataclass

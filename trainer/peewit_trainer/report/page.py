@@ -127,7 +127,7 @@ def _against_cost(candidates: list[Candidate], choice: Candidate | None) -> list
         pairs = list(zip(costs, candidates, strict=True))
         series = [[_point(cost, one, choice) for cost, one in pairs if one.model == model] for model in models]
         charts.append(plot(title, series, across, up, lines=False))
-    lead = "The exported files, scored by onnxruntime on one thread. Up and to the left is better; point at a dot for its name."
+    lead = "Scored by onnxruntime on one thread. Up and to the left is better. Point at a dot for its name."
     return [*_section("Quality against cost", lead), legend(models), tag("div", *charts, class_="charts wide")]
 
 

@@ -49,7 +49,7 @@ CRITERIA = {"mrmr": mrmr, "mifs": mifs, "mmifs": mmifs, "multivariate-mi": multi
 
 
 def greedy(counts: Counts, method: str, k: int, beta: float) -> Ranking:
-    """Adds the column with the best criterion, again and again. ECOFS gives up on one whose criterion is not above 0."""
+    """Adds the column with the best criterion, again and again. ECOFS discards one whose criterion is not above 0."""
     ranking: Ranking = []
     left = list(range(counts.width))
     while left and len(ranking) < k:

@@ -1,0 +1,28 @@
+import pytest
+
+from peewit_trainer.names import PAPERS
+
+
+def figures(result):
+    return {figure["what"]: figure for figure in result["figures"]}
+
+
+def test_all_41_places_of_the_binned_ranking(train, shared):
+    result = figures(train("reproduce", "binned-information-gain", "--data", shared / "tables/nsl-kdd"))
+    assert result["places as published, 12 bins"]["ours"] == 41
+
+
+def test_the_hybrids_three_features_on_kdd_cup_99(train, shared):
+    result = figures(train("reproduce", "hybrid-selection", "--data", shared / "tables/kdd99"))
+    folds = result["KDD Cup 99: hybrid, 10 folds"]
+    assert folds["features"] == ["src_bytes", "count", "service"]
+    assert folds["ours"] == pytest.approx(97.85, abs=0.05)
+    assert folds["measured"]["kappa"] == pytest.approx(0.94, abs=0.005)
+    assert result["KDD Cup 99: hybrid, test set"]["ours"] == pytest.approx(90.5, abs=0.05)
+
+
+@pytest.mark.parametrize("paper", [paper for paper in PAPERS if paper != "binned-information-gain"])
+def test_a_protocol_runs_on_any_table_and_says_that_it_is_not_the_papers(train, table, paper):
+    result = train("reproduce", paper, "--data", table)
+    assert max(figure["measured"].get("accuracy", 0) for figure in result["figures"]) > 0.85
+    assert any(word in remark for remark in result["remarks"] for word in ("is not", "is none", "is neither"))
