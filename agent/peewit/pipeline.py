@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from peewit.capture.frames import Frames
-from peewit.columns import Column
+from peewit.columns import SECOND, Column
 from peewit.detect.detectors import Detectors
 from peewit.detect.habits import SavedHabits
 from peewit.detect.model import Model
+from peewit.detect.mqtt.subscribers import SavedSubscribers
 from peewit.detect.settings import DetectionSettings
 from peewit.detect.verdict import Kind
 from peewit.features.extractor import Step
@@ -19,6 +20,11 @@ from peewit.incidents.alert import Alert
 from peewit.incidents.reporter import Reporter
 from peewit.incidents.tracker import Event, Tracker
 from peewit.intake import Intake
+from peewit.watch.topics import SavedBroker
+from peewit.watch.traffic import Traffic
+
+if TYPE_CHECKING:
+    from peewit.watch.watcher import Watcher
 
 # The budget's steps: the share of each table's capacity, and the packets that one flood keeps in a batch.
 _LEVELS = ((1.0, None), (0.5, None), (0.5, 2048), (0.25, 512))
@@ -32,6 +38,8 @@ class _Learned(BaseModel):
 
     devices: list[tuple[_Word, _Word, SavedHabits]]
     routines: list[tuple[Kind, int | str | None]]
+    subscribers: SavedSubscribers = Field(default_factory=SavedSubscribers)
+    broker: SavedBroker = Field(default_factory=SavedBroker)
 
 
 class Pipeline:
@@ -42,10 +50,29 @@ class Pipeline:
         self._tracker = Tracker(sensor, self._detectors.runs_network)
         self._reporter = Reporter(sensor, replay, self._detectors.network, self._detectors.usual)
         self._open: dict[str, Alert] = {}
+        self._saved_broker: SavedBroker | None = None
+        self._watcher: Watcher | None = None  # made when the first message is heard
+        self.messages = 0  # heard as a subscriber
         self.ignore_session = self._intake.ignore_session
 
     def feed(self, frames: Frames) -> list[Alert]:
         return self._judge(self._intake.feed(frames))
+
+    def hear(self, traffic: Traffic) -> list[Alert]:
+        """Judges one second of what a subscriber to the broker heard."""
+        if self._watcher is None:
+            from peewit.watch.watcher import Watcher
+
+            self._watcher = Watcher(self._detectors.classify, self._saved_broker or SavedBroker())
+            self._saved_broker = None
+        if self._extractor.clock.now is None:
+            self.tick(traffic.second * SECOND)
+        self.messages += traffic.messages
+        alerts = []
+        for verdict in self._watcher.judge(traffic, self._detectors.mqtt.largest_message):
+            verdict.second = self._extractor.second
+            alerts += self._report(self._tracker.add(verdict))
+        return alerts
 
     def tick(self, now: int) -> list[Alert]:
         """Tells the pipeline that every frame before this time, in Unix nanoseconds, has been fed."""
@@ -110,7 +137,12 @@ class Pipeline:
         self._detectors.reconfigure(model, settings)
 
     def learned(self) -> dict[str, Any]:
-        learned = {"devices": self._detectors.baselines.saved(), "routines": list(self._tracker.routines)}
+        learned: dict[str, Any] = {
+            "devices": self._detectors.baselines.saved(),
+            "routines": list(self._tracker.routines),
+        }
+        learned["subscribers"] = self._detectors.mqtt.subscribers.saved()
+        learned["broker"] = self._watcher.saved() if self._watcher else self._saved_broker or SavedBroker()
         return _Learned.model_validate(learned).model_dump(mode="json")
 
     def restore(self, learned: dict[str, Any]) -> None:
@@ -118,6 +150,8 @@ class Pipeline:
         checked = _Learned.model_validate(learned)
         self._detectors.baselines.restore(checked.devices)
         self._tracker.routines.update(dict.fromkeys(checked.routines))
+        self._detectors.mqtt.subscribers.restore(checked.subscribers)
+        self._saved_broker, self._watcher = checked.broker, None
 
 
 def feature_tables(source: Iterable[Frames], settings: DetectionSettings) -> Iterator[dict[str, Column]]:

@@ -9,6 +9,7 @@ from peewit.detect.baseline import Baselines
 from peewit.detect.classifier import Classifier
 from peewit.detect.habits import PERIOD
 from peewit.detect.model import Model
+from peewit.detect.mqtt.wire import MqttCheck
 from peewit.detect.network import Network
 from peewit.detect.settings import DetectionSettings
 from peewit.detect.verdict import Host, Verdict
@@ -22,11 +23,13 @@ class Detectors:
         self.network = Network(settings.home_networks)
         self.baselines = Baselines(self.network, model.metadata.features)
         self._arp, self._dns, self._dhcp = ArpCheck(), DnsCheck(), DhcpCheck(self.network)
+        self.mqtt = MqttCheck()
         self.tables = [self.network.table, *self._arp.tables, *self._dns.tables]
         self.reconfigure(model, settings)
 
     def reconfigure(self, model: Model, settings: DetectionSettings) -> None:
         self._metadata, self._classifier = model.metadata, Classifier(model)
+        self.mqtt.largest_message = settings.mqtt_largest_message
         self.network.home = settings.home_networks
         self.baselines.use_features(model.metadata.features)
 
@@ -37,6 +40,10 @@ class Detectors:
         learned = None if host is None else self.baselines.usual(host, feature)
         return self._metadata.usual.get(feature) if learned is None else learned
 
+    def classify(self, step: Step) -> list[Verdict]:
+        """The model's verdicts alone."""
+        return self._classifier.judge(step, catalogue.compute(step.context, self._metadata.features))
+
     def judge(self, step: Step, in_incident: Callable[[int, int], bool]) -> Iterator[Verdict]:
         """`in_incident(second, address)` is asked only once every earlier verdict has been taken."""
         context = step.context
@@ -44,6 +51,7 @@ class Detectors:
         self.network.observe(context)
         verdicts = self._classifier.judge(step, values)
         verdicts.sort(key=lambda verdict: (verdict.second, -verdict.support))
+        verdicts = self.mqtt.judge(step, verdicts)
         verdicts += self._arp.judge(step) + self._dns.judge(step) + self._dhcp.judge(step)
         waiting = deque(sorted(verdicts, key=lambda verdict: verdict.second))
 

@@ -2,11 +2,11 @@
 
 from peewit.addresses import whole
 from peewit.columns import SECOND
-from peewit.detect.verdict import CERTAIN, Finding, Host, Side, Verdict
+from peewit.detect.verdict import CERTAIN, Finding, Host, Kind, Side, Verdict
 from peewit.features.extractor import Step
 
 # Such checks see facts, but a fact can have an innocent cause: a misconfigured device forges as an attacker does.
-_CONFIDENCE = 0.95
+CONFIDENCE = 0.95
 
 
 def sender(step: Step, packet: int) -> Host:
@@ -21,21 +21,35 @@ def recipient(step: Step, packet: int) -> Host:
 
 def forgery(step: Step, packet: int, detector: str, forger: Host, victim: Host, deed: str, finding: Finding) -> Verdict:
     """The verdict that this packet shows a forgery."""
+    return fact(step, packet, "spoofing", detector, forger.mac, (forger, victim), deed, finding)
+
+
+def fact(
+    step: Step,
+    packet: int,
+    kind: Kind,
+    detector: str,
+    subject: object,
+    ends: tuple[Host, Host],
+    deed: str,
+    finding: Finding,
+) -> Verdict:
+    """The verdict that this packet shows an attack by the first of these hosts on the second."""
     time, clock = int(step.packets.time[packet]), int(step.packets.clock[packet])
     return Verdict(
         second=clock // SECOND,
         time=step.end_of(clock // SECOND) + time - clock,
         first_seen=time,
         last_seen=time,
-        kind="spoofing",
+        kind=kind,
         detector=detector,
-        subject=forger.mac,
-        source=Side.of(forger),
-        target=Side.of(victim),
+        subject=subject,
+        source=Side.of(ends[0]),
+        target=Side.of(ends[1]),
         packets=1,
         protocol=detector,
         support=CERTAIN,
-        confidence=_CONFIDENCE,
+        confidence=CONFIDENCE,
         findings=lambda: [finding],
         deed=deed,
     )

@@ -15,3 +15,6 @@ class DetectionSettings(BaseModel):
         description="Networks whose devices are learned. Empty means the private ranges and those seen on the link",
     )
     mqtt_ports: list[Port] = Field(default=[1883], description="TCP ports that carry MQTT in the clear")
+    mqtt_largest_message: int = Field(
+        default=2_000_000, ge=65_536, le=268_435_455, description="An MQTT message of more bytes than this is an attack"
+    )

@@ -62,3 +62,5 @@ class Verdict:
     ports: Counter[int] = field(default_factory=Counter)  # packets to the busiest target ports
     could_be_reply: bool = False  # a victim sends such packets too
     deed: str | None = None  # what the source did, in words, where the findings do not tell
+    client: str | None = None  # the source's MQTT id, as inert text
+    topic: str | None = None  # likewise

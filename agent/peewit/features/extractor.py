@@ -8,7 +8,7 @@ import numpy as np
 
 from peewit.columns import SECOND
 from peewit.decode.application import ApplicationReader
-from peewit.decode.marks import NOTED
+from peewit.decode.marks import NOTED, Marks
 from peewit.decode.mqtt.notes import Note
 from peewit.decode.packets import Packets, Payloads
 from peewit.decode.twins import originals
@@ -49,9 +49,10 @@ class Extractor:
         self._memory = Memory()
         self.tables = [self._flows.table, *self._memory.tables()]
 
-    def feed(self, packets: Packets, payloads: Payloads) -> Iterator[Step]:
+    def feed(self, packets: Packets, payloads: Payloads, marks: Marks | None = None) -> Iterator[Step]:
+        """Without `marks`, they are read from the payloads."""
         if len(packets):
-            marks = self._application.read(packets, payloads)
+            marks = marks or self._application.read(packets, payloads)
             self._windows.add(observe(packets, payloads, marks, self.clock.advance(packets.time)))
         return self._steps(self.second - 1, whole_rounds_only=len(packets) >= _HURRIED_BATCH)
 

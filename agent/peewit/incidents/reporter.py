@@ -25,16 +25,17 @@ class Reporter:
     def alert(self, event: Event) -> Alert:
         incident = event.incident
         assert incident.id is not None and incident.category is not None, "only open incidents have events"
-        on_link = incident.first.kind == "spoofing" or incident.protocol == "arp"
+        on_link = (incident.first.kind == "spoofing" and incident.protocol != "mqtt") or incident.protocol == "arp"
         source = self._party(incident.sources, event.second, on_link)
         target = self._party(incident.targets, event.second, incident.first.detector == "arp", incident.port)
+        telling = incident.strongest or incident.latest
         evidence = [
             Evidence(
                 feature=feature,
                 value=_rounded(value),
                 usual=_rounded(self.usual(incident.sources.main, feature) if usual is None else usual),
             )
-            for feature, value, usual in (incident.strongest or incident.latest).findings()
+            for feature, value, usual in telling.findings()
         ]
         return Alert(
             id=incident.id,
@@ -53,13 +54,14 @@ class Reporter:
             packets=incident.packets,
             summary=summary(incident, source, target, evidence),
             evidence=evidence,
+            topic=telling.topic,
             replay=self.replay,
         )
 
     def _party(self, crowd: Crowd, second: int, on_link: bool, port: int | None = None) -> Party:
         host = crowd.main
         if host is None:
-            return Party(port=port, count=crowd.count)
+            return Party(port=port, count=max(crowd.count, 1))
         known_by_mac = on_link or (host.address or 0) >> 64 == NO_ADDRESS
         return Party(
             ip=None if host.address is None else address_text(host.address),

@@ -37,12 +37,21 @@ _DEEDS: dict[str, list[tuple[str, str]]] = {
 
 
 def summary(incident: Incident, source: Party, target: Party, evidence: list[Evidence]) -> str:
-    if deed := (incident.strongest or incident.latest).deed:
-        return f"{_called(source)} {deed}"
+    telling = incident.strongest or incident.latest
+    who = _called(source)
+    if incident.protocol == "mqtt" and not incident.sources.count:
+        who = "an MQTT client"  # a subscriber is not told who publishes
+    elif telling.client and source.ip:
+        who += f' (client "{telling.client}")'
+    topic = f' on the topic "{telling.topic}"' if telling.topic else ""
+    return f"{who} {telling.deed or _deed(incident, target, evidence)}{topic}"
+
+
+def _deed(incident: Incident, target: Party, evidence: list[Evidence]) -> str:
     values = {"": 0.0} | {item.feature: item.value for item in evidence}
     feature, words = next(deed for deed in _DEEDS[incident.first.kind] if deed[0] in values)
     protocol = incident.protocol or "ip"
-    deed = words.format(
+    return words.format(
         value=f"{values[feature]:,.0f}",
         target=_called(target),
         port=f" port {target.port}" if target.port else "",
@@ -50,7 +59,6 @@ def summary(incident: Incident, source: Party, target: Party, evidence: list[Evi
         protocol=protocol.upper(),
         span=_span((incident.latest.last_seen - incident.first.first_seen) / 1e9),
     )
-    return f"{_called(source)} {deed}"
 
 
 def _called(party: Party) -> str:

@@ -48,7 +48,7 @@ def read_message(data: bytes, at: int, level: int, can_wait: bool) -> Message | 
     `level` is the connection's protocol level, or zero if that is unknown.
     """
     try:
-        length, body = _number(data, at + 1)
+        length, body = variable_integer(data, at + 1)
     except IndexError:
         return None
     except ValueError:
@@ -88,8 +88,8 @@ def _malformed(fault: str) -> Message:
     return Message(OTHER, 0, fault=fault)
 
 
-def _number(data: bytes, at: int) -> tuple[int, int]:
-    """A variable byte integer, and where it ends."""
+def variable_integer(data: bytes, at: int) -> tuple[int, int]:
+    """Its value, and where it ends."""
     value = 0
     for shift in 0, 7, 14, 21:
         digit, at = data[at], at + 1
@@ -144,7 +144,7 @@ class _Fields:
         return self._content[self._at] != 0 or self._content[self._at + 1] == 0
 
     def skip_properties(self) -> None:
-        length, end = _number(self._content, self._at)
+        length, end = variable_integer(self._content, self._at)
         self.take(end - self._at + length)
 
 

@@ -14,9 +14,11 @@ class Event(Enum):
     SPEAKS_OUT_OF_TURN = auto()  # the connection opens with something other than a CONNECT
     LEAVES = auto()
     FOLLOWS_BROKER_OUT = auto()  # the client closes after the broker did, so it was alive when it was dropped
-    # In packets from the broker:
     ACCEPTED = auto()
     DROPPED = auto()
+
+
+FROM_BROKER = (Event.ACCEPTED, Event.DROPPED)  # the others are noted on a client's packets
 
 
 class Note(NamedTuple):

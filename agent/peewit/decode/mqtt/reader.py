@@ -3,8 +3,6 @@
 from collections import OrderedDict, deque
 from collections.abc import Collection
 
-import numpy as np
-
 from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import Marks
@@ -28,7 +26,7 @@ class MqttReader:
         self.streams: OrderedDict[int, tuple[Stream, Session]] = OrderedDict()
         self._opening: OrderedDict[int, int] = OrderedDict()  # the number that each client's first byte will have
         self._closed: OrderedDict[int, tuple[int, Session]] = OrderedDict()  # with where each direction ended
-        self._refusals = Refusals()
+        self.refusals = Refusals()
         self._packets = 0  # in earlier batches
 
     def mark(self, packets: Packets, payloads: Payloads, tcp: Column, likely: Column, found: Marks) -> None:
@@ -69,7 +67,7 @@ class MqttReader:
     def _pass_run(self, segments: Segments, first: Segment, stream: Stream, session: Session, found: Marks) -> None:
         if first.tls and session.went_on_at is None:
             for row, time, ack in segments.beginning(first):
-                session.speaks_under_tls(self._packets + row, time, ack)
+                session.speaks_under_tls(self._packets + row, time, ack, first.length)
         if not stream.pass_routine(first.seq, first.seq + first.length & 0xFFFFFFFF, first.run_end):
             found.messages[first.row] = 0
             for row, seq, end in segments.followers(first):
@@ -91,14 +89,18 @@ class MqttReader:
             return
         if stream.tls:
             if data[:1] == bytes([APPLICATION_DATA]):
-                session.speaks_under_tls(self._packets + segment.row, segment.time, segment.ack)
+                session.speaks_under_tls(self._packets + segment.row, segment.time, segment.ack, segment.length)
             count = sum(message.times for message in messages if message.type == PUBLISH)
         elif segment.from_client:
             count = session.of_client(messages, segment.sampled, notes)
         else:
-            found.refusals[segment.row] = self._refusals.of_broker(session, segment.recipient, messages, notes)
+            if session.is_refused(messages, notes):
+                found.refusals[segment.row] = self._is_guess(segment, session)
             return
         found.messages[segment.row] = min(count, 0xFFFF)
+
+    def _is_guess(self, refusal: Segment, session: Session) -> bool:
+        return self.refusals.is_guess(refusal.recipient, refusal.time, session.credentials, session.login_size)
 
     def _opens(self, segment: Segment, data: bytes) -> bool:
         if self._opening and self._opening.pop(segment.key, None) == segment.seq:
@@ -130,7 +132,9 @@ class MqttReader:
             found.marks[segment.row] |= mark.MQTT
         elif segment.flags & RST:
             return  # as likely a scan's, or a flood's
-        if not segment.from_client and session.is_refused_under_tls(self._packets + segment.row, segment.time, end):
+        number = self._packets + segment.row
+        refused = not segment.from_client and session.is_refused_under_tls(number, segment.time, end)
+        if refused and self._is_guess(segment, session):
             found.refusals[segment.row] = 1
             found.marks[segment.row] |= mark.LOGIN_TRY
         session.closes(segment.from_client, not segment.flags & RST, [] if segment.tls else notes)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from peewit.columns import Column
+from peewit.decode.marks import port_set
 from peewit.decode.mqtt.messages import APPLICATION_DATA, CHATTER_RECORDS
 from peewit.decode.packets import gather
 from peewit.keys import Spans
@@ -14,18 +15,13 @@ _LONGEST_TOPIC = 127
 _WORTH_INDEXING = 16  # segments; fewer are quicker read message by message
 
 
-def _table(*values: int) -> Column:
-    table = np.zeros(1 << 16, bool)
-    table[list(values)] = True
-    return table
-
-
 # The first two bytes, lowest first, of acknowledgements without a reason, and of pings.
-_CHATTER = _table(0x0240, 0x0250, 0x0262, 0x0270, 0x00C0, 0x00D0)
+_CHATTER = port_set(0x0240, 0x0250, 0x0262, 0x0270, 0x00C0, 0x00D0)
+_CHATTER_RECORDS = port_set(*CHATTER_RECORDS)
 
 
 def publish_sizes(data: Column, at: Column, seen: Column) -> Column:
-    """The size of the well-formed PUBLISH with a plain topic at each offset, or zero. `seen` bytes can be read there."""
+    """The size of the sound PUBLISH with an ASCII topic at each offset, or zero. `seen` bytes are there."""
     head = gather(data, at, 8).view("<i8").ravel()
     first, long = head & 0xFF, head >> 15 & 1
     length = (head >> 8 & 0x7F) + (head >> 16 & 0xFF) * long * 128
@@ -54,10 +50,7 @@ def lone_records(data: Column, at: Column, seen: Column, length: Column) -> tupl
     """Likewise under TLS."""
     head = gather(data, at, 8).view(">i8").ravel() >> 24
     lone = (head == length + np.int64((APPLICATION_DATA << 32 | 0x0303 << 16) - 5)) & (seen >= 5)
-    return lone, lone & ~_CHATTER_SEGMENTS.take(head & 0xFFFF)
-
-
-_CHATTER_SEGMENTS = _table(*CHATTER_RECORDS)
+    return lone, lone & ~_CHATTER_RECORDS.take(head & 0xFFFF)
 
 
 class Runs:

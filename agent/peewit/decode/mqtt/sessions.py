@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from peewit.columns import SECOND
-from peewit.decode.mqtt.messages import CONNACK, CONNECT, PUBLISH, SUBSCRIBE, Message, is_out_of_place
+from peewit.decode.mqtt.messages import CONNACK, CONNECT, DISCONNECT, PUBLISH, SUBSCRIBE, Message, is_out_of_place
 from peewit.decode.mqtt.notes import LONGEST_NAME, Event, Note
 
 LARGE = 65_536  # bytes; every message of this size is noted
@@ -14,6 +14,7 @@ _MOST_REFUSED = 2048
 _BAD_CREDENTIALS = (4, 5, 134, 135)
 _WIDE = re.compile(rb"(\$share/[^/]*/)?((\+?/)*#$|\$SYS/([^/]*/)?[#+])")
 _REFUSED_WITHIN = 3 * SECOND
+_HASTY = 9 * SECOND // 2  # between two logins; devices wait longer than that before they try again
 _ONLY_AN_ALERT = (0, 24, 31)  # bytes: nothing, or the close of TLS 1.3 or 1.2
 
 
@@ -22,6 +23,7 @@ class Session:
     first_seq: int | None = None  # of the client's first byte; None if the connection was joined midway
     client: bytes | None = None
     credentials: int | None = None
+    login_size: int | None = None
     greeted: bool = False  # the client has sent its first message
     published: bool = False
     closed_by: bool | None = None  # whether the client was the first to close
@@ -29,9 +31,9 @@ class Session:
     login: tuple[int, int] | None = None
     went_on_at: int | None = None
 
-    def speaks_under_tls(self, number: int, time: int, ack: int) -> None:
+    def speaks_under_tls(self, number: int, time: int, ack: int, size: int) -> None:
         if self.login is None:
-            self.login = time, ack
+            self.login, self.login_size = (time, ack), size
         elif self.went_on_at is None:
             self.went_on_at = number
 
@@ -49,6 +51,7 @@ class Session:
         for message in messages:
             if message.type == CONNECT:
                 self.client, self.credentials = message.name[:LONGEST_NAME], message.credentials
+                self.login_size = message.size
                 notes.append(Note(Event.CONNECTS, self.client))
             elif not self.greeted and self.first_seq is not None:
                 notes.append(Note(Event.SPEAKS_OUT_OF_TURN, None, b"no CONNECT at the start"))
@@ -62,8 +65,18 @@ class Session:
                 notes.append(Note(Event.MALFORMED, self.client, fault.encode()))
             elif message.type == SUBSCRIBE and (wide := next(filter(_WIDE.match, message.filters), None)):
                 notes.append(Note(Event.SUBSCRIBES_WIDELY, self.client, wide[:LONGEST_NAME]))
+            elif message.type == DISCONNECT:
+                self.closes(True, True, notes)
             self.greeted = True
         return count
+
+    def is_refused(self, messages: list[Message], notes: list[Note]) -> bool:
+        """Notes what the broker's messages show, and says whether they refuse the client's credentials."""
+        if messages[0].type != CONNACK:
+            return False
+        if messages[0].code == 0 and self.client:
+            notes.append(Note(Event.ACCEPTED, self.client))
+        return messages[0].code in _BAD_CREDENTIALS
 
     def closes(self, by_client: bool, gently: bool, notes: list[Note]) -> None:
         if self.closed_by is None:
@@ -78,21 +91,14 @@ class Refusals:
     """Tells guessing from a device that keeps trying one stale password."""
 
     def __init__(self) -> None:
-        self._seen: OrderedDict[tuple[int, int], None] = OrderedDict()
+        self.seen: OrderedDict[tuple[int, int | None], int] = OrderedDict()  # when each was last refused
 
-    def of_broker(self, session: Session, address: int, messages: list[Message], notes: list[Note]) -> bool:
-        """Whether these messages refuse credentials that the client at this address has not tried before."""
-        if not messages or messages[0].type != CONNACK:
-            return False
-        if messages[0].code == 0 and session.client:
-            notes.append(Note(Event.ACCEPTED, session.client))
-        if messages[0].code not in _BAD_CREDENTIALS:
-            return False
-        if session.credentials is None:
-            return True
-        is_new = (address, session.credentials) not in self._seen
-        remember(self._seen, (address, session.credentials), None, _MOST_REFUSED)
-        return is_new
+    def is_guess(self, address: int, time: int, credentials: int | None = None, size: int | None = None) -> bool:
+        """Takes in a refusal. Where the credentials are hidden, a login counts if its size is new or it is hasty."""
+        key = address, size if credentials is None else credentials
+        before = self.seen.pop(key, None)
+        remember(self.seen, key, time, _MOST_REFUSED)
+        return before is None or (credentials is None and time - before < _HASTY)
 
 
 def remember(table: OrderedDict[Any, Any], key: object, value: object, most: int) -> None:

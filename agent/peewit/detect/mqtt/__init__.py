@@ -1,0 +1,1 @@
+"""Direct checks on MQTT, and the names that its alerts carry."""

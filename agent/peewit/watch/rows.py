@@ -1,0 +1,100 @@
+"""Turns what a subscriber learns into rows of the catalogue's features.
+
+It is written down as the packets that a sensor beside the broker would have seen, so each feature keeps its one
+definition, and the model its meaning.
+"""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+import numpy as np
+
+from peewit.addresses import NO_ADDRESS
+from peewit.columns import SECOND
+from peewit.decode.marks import MQTT, Marks
+from peewit.decode.packets import ACK, FIN, SYN, TCP, Packets, Payloads
+from peewit.features.extractor import Extractor, Step
+
+_BROKER, _PORT = NO_ADDRESS << 64, 1883
+_FIRST_PORT, _PORTS = 2048, 60_000
+_MOST_CONNECTIONS = 1000  # written down at once; a storm is plain long before
+_SEGMENT, _HEADERS = 1448, 52
+_TYPES = {"time": "i8", "flags": "u1", "fragment": "u1", "hop_limit": "u1", "seq": "u4", "ack": "u4"}
+
+
+def stand_in(number: int) -> int:
+    """An address for a client that has none, such as whoever publishes on one topic."""
+    return _BROKER + 1 + number
+
+
+def is_stand_in(address: int | None) -> bool:
+    return address is None or address >> 64 == NO_ADDRESS
+
+
+class Rows:
+    def __init__(self) -> None:
+        self.extractor = Extractor()
+        self._packets: list[tuple[int, ...]] = []
+        self._next_port = 0
+
+    def second_of(self, unix_second: int) -> int:
+        """By a clock that never runs backwards."""
+        return int(self.extractor.clock.advance(np.array([unix_second * SECOND]))[0]) // SECOND
+
+    def publishes(self, client: int, messages: int, size: int) -> None:
+        for first in range(0, min(messages, 1 << 20), 0xFFFF):
+            self._add(client, _FIRST_PORT, ACK, size=min(size, _SEGMENT), messages=min(messages - first, 0xFFFF))
+            self._add(client, _FIRST_PORT, ACK, from_broker=True)
+
+    def opens(self, client: int, port: int) -> None:
+        self._add(client, port, SYN)
+        self._add(client, port, SYN | ACK, from_broker=True)
+        self._add(client, port, ACK, size=32)
+        self._add(client, port, ACK, size=4, from_broker=True)
+
+    def is_refused(self, client: int, port: int) -> None:
+        self._add(client, port, ACK, size=4, from_broker=True, refusals=1)
+
+    def closes(self, client: int, port: int) -> None:
+        self._add(client, port, FIN | ACK)
+
+    def opens_many(self, client: int, count: int, stay: bool) -> None:
+        for _ in range(min(count, _MOST_CONNECTIONS)):
+            self._next_port = (self._next_port + 1) % _PORTS
+            self.opens(client, _FIRST_PORT + self._next_port)
+            if not stay:
+                self.closes(client, _FIRST_PORT + self._next_port)
+
+    def _add(
+        self,
+        client: int,
+        port: int,
+        flags: int,
+        size: int = 0,
+        from_broker: bool = False,
+        messages: int = 0,
+        refusals: int = 0,
+    ) -> None:
+        ends = (*divmod(client, 1 << 64), port), (*divmod(_BROKER, 1 << 64), _PORT)
+        self._packets.append((*ends[from_broker], *ends[not from_broker], flags, size, messages, refusals))
+
+    def steps(self, second: int) -> Iterator[Step]:
+        """The rows of all that was written down since the last call, as of this second."""
+        if count := len(self._packets):
+            table, self._packets = np.array(self._packets, np.uint64).T, []
+            columns = {field.name: np.zeros(count, _type_of(field.name)) for field in fields(Packets)}
+            names = "src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port", "flags", "payload_length"
+            marks, packets = Marks.blank(count), Packets(**columns)
+            for column, values in zip([*map(columns.get, names), marks.messages, marks.refusals], table, strict=True):
+                column[:] = values  # type: ignore[index]
+            packets.time[:], packets.protocol[:], packets.header_length[:] = second * SECOND, TCP, _HEADERS
+            marks.marks[:] = MQTT
+            nothing = np.zeros(count, np.intp)
+            yield from self.extractor.feed(packets, Payloads(np.zeros(0, np.uint8), nothing, nothing, nothing), marks)
+        yield from self.extractor.tick((second + 1) * SECOND)
+
+
+def _type_of(name: str) -> str:
+    if name.endswith(("_high", "_low", "_mac")):
+        return "u8"
+    return "i4" if name.endswith("_length") else _TYPES.get(name, "u2")

@@ -1,0 +1,159 @@
+"""Judges what a subscriber hears: by the model, by each topic's history, and by the direct checks."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from heapq import nlargest
+
+from peewit.columns import SECOND
+from peewit.decode.mqtt.sessions import Refusals
+from peewit.detect.direct import CONFIDENCE
+from peewit.detect.mqtt.names import shown
+from peewit.detect.mqtt.rivals import Claim, Claims
+from peewit.detect.recent import Recent
+from peewit.detect.verdict import CERTAIN, Finding, Host, Kind, Side, Verdict
+from peewit.features.extractor import Step
+from peewit.watch.census import Census, Count, digest
+from peewit.watch.figures import Figures, News
+from peewit.watch.log import Act, Log
+from peewit.watch.rows import Rows, is_stand_in, stand_in
+from peewit.watch.topics import SavedBroker, TopicHabits
+from peewit.watch.traffic import Traffic
+
+NEW_TOPICS, NEW_TOPIC_SECONDS = 1000, 60  # more is an explosion
+_BUSIEST = 3  # topics that get a row of their own; all others share one
+_CALM_AFTER = 10  # seconds after a flood, before learning goes on
+_LOG_LASTS = 30  # seconds for which a log line shows that the log tells of every connection
+_MOST_VERDICTS = 64
+_OTHER_TOPICS, _ALL_CLIENTS = stand_in(1 << 60), stand_in(2 << 60)
+
+
+class Watcher:
+    def __init__(self, classify: Callable[[Step], list[Verdict]], saved: SavedBroker) -> None:
+        self.census, self.log, self.claims = Census(), Log(), Claims()
+        self.census.habits.update((key, TopicHabits.restored(topic)) for key, topic in saved.topics)
+        self._classify, self._rows, self._figures = classify, Rows(), Figures()
+        self._figures.most_clients = saved.most_clients
+        self._new_topics: deque[tuple[int, int]] = deque(maxlen=NEW_TOPIC_SECONDS)  # by second
+        self._latest_id: Recent[int | None, bytes] = Recent(1024)
+        self._refusals = Refusals()
+        self._calm_from = self._log_until = 0
+
+    def saved(self) -> SavedBroker:
+        topics = [(key, habits.saved()) for key, habits in self.census.habits.items()]
+        return SavedBroker(most_clients=self._figures.most_clients, topics=topics)
+
+    def judge(self, traffic: Traffic, largest_message: int) -> list[Verdict]:
+        """The verdicts' `second` is left for the caller to set by its own clock."""
+        second = self._rows.second_of(traffic.second)
+        count, news = self.census.count(traffic, second), self._figures.read(traffic, second >= self._calm_from)
+        verdicts = [*self._read_log(traffic, second)][:_MOST_VERDICTS]
+        verdicts += self._by_model(traffic, count, news, second)
+        verdicts += self._too_many_topics(traffic, count, second)
+        verdicts += _too_large(traffic, news, largest_message)
+        if any(verdict.kind == "dos" for verdict in verdicts):
+            self._calm_from = second + _CALM_AFTER
+        if second >= self._calm_from:
+            self.census.learn(count)
+            for name, deed, finding in count.oddities:
+                subject = f"topic {digest(name)}"
+                verdicts.append(replace(_fact(traffic, "anomaly", subject, deed, finding, name), detector="baseline"))
+        return verdicts
+
+    def _by_model(self, traffic: Traffic, count: Count, news: News, second: int) -> Iterator[Verdict]:
+        busiest = nlargest(_BUSIEST, count.topics)
+        names = {stand_in(digest(name)): name for _, _, name in busiest}
+        size = traffic.volume // max(traffic.messages, 1) + 1
+        for address, (messages, _, _) in zip(names, busiest, strict=False):
+            self._rows.publishes(address, messages, size)
+        others = count.unsorted + sum(row[1] for row in count.topics) - sum(row[1] for row in busiest)
+        self._rows.publishes(_OTHER_TOPICS, others, size)
+        if second >= self._log_until:
+            self._rows.opens_many(_ALL_CLIENTS, news.passing, stay=False)
+            self._rows.opens_many(_ALL_CLIENTS, news.staying, stay=True)
+        for step in self._rows.steps(traffic.second):
+            for verdict in self._classify(step):
+                yield self._retold(verdict, traffic, names)
+
+    def _retold(self, verdict: Verdict, traffic: Traffic, topics: dict[int, bytes]) -> Verdict:
+        """Puts the real broker, and topics, in the place of stand-ins."""
+        sources = [host.address for host, _ in verdict.source.packets.most_common()]
+        real = Counter({host: count for host, count in verdict.source.packets.items() if not is_stand_in(host.address)})
+        topic = topics.get(sources[0] or 0) if len(sources) == 1 else None
+        if not real and _ALL_CLIENTS not in sources:
+            verdict.packets = traffic.topics[topic].messages if topic is not None else traffic.messages
+            verdict.support = max(verdict.support, verdict.packets / 50)
+        return replace(
+            verdict,
+            subject=traffic.broker[0] if verdict.kind == "dos" else verdict.subject,
+            source=Side(real),
+            target=Side.of(Host(traffic.broker[0]), verdict.packets),
+            ports=Counter({traffic.broker[1]: verdict.packets}),
+            client=shown(self._latest_id.get(sources[0])),
+            topic=shown(topic),
+        )
+
+    def _too_many_topics(self, traffic: Traffic, count: Count, second: int) -> Iterator[Verdict]:
+        self._new_topics.append((second, count.new))
+        new = sum(topics for at, topics in self._new_topics if second - at < NEW_TOPIC_SECONDS)
+        if new > NEW_TOPICS and count.new * NEW_TOPIC_SECONDS > NEW_TOPICS:
+            deed = f"published to {new:,} new topics within a minute"
+            yield _fact(traffic, "dos", traffic.broker[0], deed, Finding("new_topics", new))
+
+    def _read_log(self, traffic: Traffic, second: int) -> Iterator[Verdict]:
+        for act, address, port, name in self.log.read(traffic.log):
+            self._log_until, host = second + _LOG_LASTS, Host(address)
+            if name:
+                self._latest_id[address] = name
+            if act is Act.OPENS:
+                self._rows.opens(address, port)
+            elif act is Act.LEAVES:
+                self._rows.closes(address, port)
+            elif act is Act.IS_REFUSED:
+                if self._refusals.is_guess(address, second * SECOND):
+                    self._rows.is_refused(address, port)
+            elif act is Act.SENDS_MALFORMED:
+                finding = Finding("malformed_messages", 1, 0)
+                verdict = _fact(traffic, "anomaly", f"mqtt {address}", "sent malformed MQTT", finding)
+                yield replace(verdict, source=Side.of(host), client=shown(name))
+            elif name:
+                claim = self.claims[None, name] = self.claims.get((None, name)) or Claim(host, host, second)
+                # The log cannot show that the ousted client was alive, so at one address only a quick return counts.
+                contested = act is Act.TAKES_OVER and (claim.holder != host or second - claim.since <= 5)
+                claim.passes_to(host, second)
+                if contested and claim.is_fought_over(second):
+                    finding = Finding("id_takeovers", len(claim.takeovers), 0)
+                    verdict = _fact(traffic, "spoofing", f"mqtt {claim.thief.address}", claim.deed(), finding)
+                    yield replace(verdict, source=Side.of(claim.thief), client=shown(name))
+
+
+def _too_large(traffic: Traffic, news: News, largest_message: int) -> Iterator[Verdict]:
+    size, name = max(((topic.largest, name) for name, topic in traffic.topics.items()), default=(0, b""))
+    deed = f"published a message of {size:,} bytes"
+    if size <= largest_message:
+        size, name, deed = news.hidden_size, b"", f"published about {news.hidden_size:,} bytes in one message"
+    if size > largest_message:
+        yield _fact(traffic, "dos", traffic.broker[0], deed, Finding("message_bytes", size, largest_message), name)
+
+
+def _fact(traffic: Traffic, kind: Kind, subject: object, deed: str, finding: Finding, topic: bytes = b"") -> Verdict:
+    """A delivered message names no sender, so the source is empty."""
+    return Verdict(
+        second=0,
+        time=(traffic.second + 1) * SECOND,
+        first_seen=traffic.second * SECOND,
+        last_seen=traffic.second * SECOND,
+        kind=kind,
+        detector="mqtt",
+        subject=subject,
+        source=Side(),
+        target=Side.of(Host(traffic.broker[0])),
+        packets=1,
+        protocol="mqtt",
+        support=CERTAIN,
+        confidence=CONFIDENCE,
+        findings=lambda: [finding],
+        ports=Counter({traffic.broker[1]: 1}),
+        deed=deed,
+        topic=shown(topic),
+    )
