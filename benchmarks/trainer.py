@@ -33,7 +33,7 @@ from peewit_trainer.papers.protocol import cross_validate, parts
 from peewit_trainer.prepare.bins import by_column, digitize, fit_edges
 from peewit_trainer.prepare.split import stratified_sample
 from peewit_trainer.select.criteria import MEASURES
-from peewit_trainer.select.methods import select
+from peewit_trainer.select.methods import Selection, select
 
 BINS, PICKED = 12, 10
 SKFEATURE_ROWS, CFS_ROWS = 10_000, 1_000  # its loops are pure Python, so both sides get a sample
@@ -48,13 +48,19 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     return best, result
 
 
+def selected(*arguments: Any, **options: Any) -> tuple[float, Selection]:
+    """The best of three, by the `seconds` that `peewit-train select --json` gives."""
+    best = min((select(*arguments, **options) for _ in range(3)), key=lambda selection: selection.seconds)
+    return best.seconds, best
+
+
 def report(what: str, rows: int, ours: float, peer: str, theirs: float, remark: str = "") -> None:
     print(f"| {what} | {rows:,} | {ours:.4f} | {peer} | {theirs:.3f} | {theirs / ours:.0f}x | {remark} |", flush=True)
 
 
 def on_bins(dataset: Dataset, rows: int) -> tuple[Dataset, np.ndarray, np.ndarray]:
     """Ours is timed from the raw values, binning included. The peer is handed the same bins ready made."""
-    part = dataset.rows(stratified_sample(dataset.labels, rows, at_least=1))
+    part = dataset.rows(stratified_sample(dataset.labels, rows, at_least=1)) if rows < len(dataset) else dataset
     columns, target = by_column(part.values), encode(part.labels)[1]
     return part, digitize(columns, fit_edges(columns, target, BINS, part.categorical)).T.astype(np.int64), target
 
@@ -77,8 +83,8 @@ def filters(dataset: Dataset) -> None:
     peers["mutual-info"] = peers["info-gain"]
     for method in MEASURES:
         name, peer = peers[method]
-        theirs, scores = timed(peer, 2)
-        ours, found = timed(partial(select, part, method, bins=BINS), 3)
+        theirs, scores = timed(peer, 3)
+        ours, found = selected(part, method, bins=BINS)
         same = np.allclose(found.scores, np.sort(scores)[::-1], atol=1e-9)
         report(method, len(part), ours, name, theirs, "same scores" if same else "SCORES DIFFER")
 
@@ -95,7 +101,7 @@ def filters(dataset: Dataset) -> None:
         theirs, _ = timed(partial(peer, bins, target))
         for method in methods:
             k = None if name in ("FCBF", "CFS") else PICKED
-            ours, _ = timed(partial(select, part, method, k, bins=BINS), 3)
+            ours, _ = selected(part, method, k, bins=BINS)
             report(method, len(part), ours, f"skfeature {name}", theirs)
 
 

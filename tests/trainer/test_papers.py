@@ -1,6 +1,11 @@
 import pytest
 
+from peewit_trainer.data.load import load_table
+from peewit_trainer.models.fit import fit_model
 from peewit_trainer.names import PAPERS
+from peewit_trainer.papers.protocol import parts, without_duplicates
+from peewit_trainer.recipe import judge
+from peewit_trainer.select.methods import select
 
 
 def figures(result):
@@ -26,3 +31,14 @@ def test_a_protocol_runs_on_any_table_and_says_that_it_is_not_the_papers(train, 
     result = train("reproduce", paper, "--data", table)
     assert max(figure["measured"].get("accuracy", 0) for figure in result["figures"]) > 0.85
     assert any(word in remark for remark in result["remarks"] for word in ("is not", "is none", "is neither"))
+
+
+def test_rfes_five_on_rt_iot2022(shared):
+    dataset = load_table([shared / "tables/rt-iot2022/RT_IOT2022.zip"], classes="original").dataset
+    distinct = without_duplicates(dataset)
+    assert len(distinct) == 18_283
+    train, test = parts(distinct, 42)
+    figures = judge(fit_model(train.columns(select(train, "rfe", 5).features)), test).summary()
+    # scikit-learn's RFE gives 95.4 and 58.8 here.
+    assert figures["accuracy"] > 0.95
+    assert figures["macro_f1"] > 0.55

@@ -151,6 +151,7 @@ LEAKS = {
     "k": (lambda n, label: n * 37 % 60, "numbers the rows"),
     "when": (lambda n, label: 1_700_000_000 + n * 7919 % 5000, "Unix times"),
     "seen": (lambda n, label: f"2024-01-{n % 9 + 10} 10:00", "dates or times"),
+    "day": (lambda n, label: f"{n % 9 + 1} March 2024", "dates or times"),
     "peer": (lambda n, label: f"10.0.0.{n % 5}", "addresses"),
     "Src Port": (lambda n, label: n % 3, "port number"),
     "bad": (lambda n, label: int(label != "benign"), "benign or attack"),

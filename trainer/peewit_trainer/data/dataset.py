@@ -48,7 +48,7 @@ class Dataset:
             return self
         return replace(
             self,
-            values=self.values.take([self.features.index(name) for name in names], axis=1),
+            values=self.values.T[[self.features.index(name) for name in names]].T,  # by column, as selectors read it
             features=list(names),
             categories={name: self.categories[name] for name in names if name in self.categories},
         )

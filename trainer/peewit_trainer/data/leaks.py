@@ -30,13 +30,17 @@ BY_NAME = {
         "clock",
         "is a date or time, and attacks were recorded at their own times",
     ),
+    "(seen|created|updated|recorded|captured|logged|started|ended)(at|on)": ("clock", "is a date or time"),
     r"labels?|class|target|(is)?attack(cat|category|type|label)?|(binary|multi|detailed)label": ANOTHER_LABEL,
 }
 LABEL_NAME = re.compile(r".*(label|class|category|attack|malicious|target|anomaly).*|type|cat|y")
 ADDRESS_TEXT = re.compile(
     rf"{ADDRESS}\b|([0-9a-f]{{2}}[:-]){{5}}[0-9a-f]{{2}}|[0-9a-f:]*::|([0-9a-f]+:){{7}}", re.IGNORECASE
 )
-CLOCK_TEXT = re.compile(r"\d{1,4}[-/.](\d\d?|[a-z]{3})[-/.]\d{2,4}\b|\d\d?:\d\d\b", re.IGNORECASE)
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+CLOCK_TEXT = re.compile(
+    rf"\d{{1,4}}[-/. ]+(\d\d?|{MONTH})[-/., ]+\d{{1,4}}|(\w+,? )?{MONTH}\.? \d\d?\b|\d\d?:\d\d\b", re.IGNORECASE
+)
 UNIX_TIME = (0.9e9, 2.2e9)  # 1998 to 2039
 ENOUGH_ROWS = 20  # with fewer, any pattern may be chance
 

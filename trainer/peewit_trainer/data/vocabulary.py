@@ -1,6 +1,7 @@
 """Numbers the words of a text column, within a bound."""
 
 import re
+import unicodedata
 
 import numpy as np
 import polars as pl
@@ -13,8 +14,8 @@ UNSTATED = "?"
 
 
 def spelling(cell: str) -> str:
-    """A cell without what differs between copies of a table: padding, a closing full stop, and 1.0 for 1."""
-    cell = cell.strip()
+    """A cell without what differs between copies of a table: spacing, Unicode form, a full stop, 1.0 for 1."""
+    cell = " ".join(unicodedata.normalize("NFKC", cell).split())
     if re.fullmatch(r"-?\d+\.0*", cell):
         return cell.partition(".")[0]
     return cell.strip("'").removesuffix(".") or UNSTATED

@@ -1,10 +1,14 @@
 """Five selectors, three sizes and five models on a 70/30 split."""
 
+from dataclasses import replace
 from typing import Any
 
-from peewit_trainer.data.dataset import Dataset
+import numpy as np
+
+from peewit_trainer.data.dataset import Dataset, encode
 from peewit_trainer.models.fit import fit_model
 from peewit_trainer.papers.protocol import Figure, Reproduction, Run, parts, without_duplicates
+from peewit_trainer.prepare.transforms import apply_steps, fit_transforms
 from peewit_trainer.recipe import EVERY_COLUMN, judge, judge_uncondensed
 from peewit_trainer.select.methods import select
 
@@ -36,9 +40,7 @@ def reproduce(run: Run) -> Reproduction:
     found = run.find("RT_IOT2022")  # it has no class groups of the paper's, so it keeps its twelve classes
     loaded = run.load([found], classes="original") if found else run.load(run.paths)
     result = Reproduction()
-    numbers = [name for name in loaded.dataset.features if name not in loaded.dataset.categories]
-    numbers = numbers or loaded.dataset.features  # the paper's table has no text, and it scales every column
-    train, test = parts(loaded.dataset.columns(numbers), run.seed)
+    train, test = _scaled_parts(loaded.dataset, run.seed)
     for (method, size), published in PUBLISHED.items():
         if not run.full and size not in (5, None):
             continue
@@ -46,7 +48,7 @@ def reproduce(run: Run) -> Reproduction:
         name = f"{method} {size}" if size else "all columns"
         models = MODELS if run.full else MODELS[: 3 if method == "rfe" else 1]
         for model, accuracy in zip(models, published, strict=False):
-            fitted = fit_model(train.columns(features), model, seed=run.seed, transforms=SCALING)
+            fitted = fit_model(train.columns(features), model, seed=run.seed, transforms=[])
             metrics = judge_uncondensed(fitted, train, test) if model == "knn" else judge(fitted, test)
             result.figures.append(run.figure(f"{name}, {model}", accuracy, metrics, features))
         if run.full:
@@ -55,7 +57,7 @@ def reproduce(run: Run) -> Reproduction:
 
     leaks = [leak.column for leak in loaded.leaks if leak.column in loaded.dataset.features]
     honest = without_duplicates(loaded.dataset.columns([name for name in loaded.dataset.features if name not in leaks]))
-    train, test = parts(honest.columns([name for name in numbers if name not in leaks]), run.seed)
+    train, test = _scaled_parts(honest, run.seed)
     for name, method, size in (("rfe 5", "rfe", 5), ("all columns", EVERY_COLUMN, None)):
         features = _choose(train, method, size, run.seed)
         metrics = judge(fit_model(train.columns(features), "dt", seed=run.seed), test)
@@ -69,8 +71,21 @@ def reproduce(run: Run) -> Reproduction:
     return result
 
 
+def _scaled_parts(dataset: Dataset, seed: int) -> tuple[Dataset, Dataset]:
+    """The paper scales every column, so words become plain numbers, in order of first appearance."""
+    values = dataset.values.copy()
+    for column in dataset.categorical:
+        _, first, index = np.unique(values[:, column], return_index=True, return_inverse=True)
+        values[:, column] = first.argsort().argsort()[index]
+    train, test = parts(replace(dataset, values=values, categories={}), seed)
+    steps = fit_transforms(SCALING, train.values, encode(train.labels)[1])
+    train, test = (replace(part, values=apply_steps(steps, part.values).astype(np.float32)) for part in (train, test))
+    return train, test
+
+
 def _choose(train: Dataset, method: str, size: int | None, seed: int) -> list[str]:
     if method == EVERY_COLUMN:
         return train.features
     options: dict[str, Any] = {"exact": True} if method == "rfe" else {}
-    return select(train, method, size, seed=seed, **options).features
+    chosen = select(train, method, size, seed=seed, **options).features
+    return [name for name in train.features if name in chosen]  # a tree breaks ties by the columns' order

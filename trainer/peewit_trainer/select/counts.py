@@ -1,6 +1,7 @@
 """The counting core that the filters share: bin once, count each combination once, and remember its entropy."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import combinations
 from typing import IO
 
@@ -12,6 +13,7 @@ from peewit_trainer.data.dataset import Array
 
 CLASS = -1  # the label's number among the columns
 MOST_CELLS = 1 << 26
+SHARING = 6  # the most columns that are counted in one table
 BLOCK = 1 << 16  # rows counted at a time, which stay in the cache
 
 
@@ -54,11 +56,27 @@ class Counts:
                 total += np.bincount(cells[part], None if weights is None else weights[part], size)
         return total.reshape(shape)
 
+    @cached_property
+    def class_tables(self) -> list[Array]:
+        """Each column against the class, which every filter needs. Ask once every chunk is in."""
+        tables: list[Array] = []
+        while (first := len(tables)) < self.width:
+            # Counting is the slow step, so neighbouring columns share one table, of which each is a margin.
+            cells = np.cumprod(self.levels[first : self.width][:SHARING], dtype=np.float64) * self.levels[CLASS]
+            count = max(1, int(np.count_nonzero(cells <= min(sum(rows for _, rows, _ in self._chunks), BLOCK) / 4)))
+            joint = self.table(*range(first, first + count), CLASS)
+            for _ in range(count):
+                rest = joint.reshape(len(joint), -1, self.levels[CLASS])
+                tables.append(np.ones(rest.shape[1]) @ rest)
+                joint = joint.sum(axis=0)
+        return tables
+
     def entropy(self, *columns: int) -> float:
         """The joint entropy, in bits."""
         key = tuple(sorted(set(columns)))
         if key not in self._entropies:
-            self._remember(key, self.table(*key))
+            with_class = len(key) == 2 and key[0] == CLASS
+            self._remember(key, self.class_tables[key[1]].T if with_class else self.table(*key))
         return self._entropies[key]
 
     def information(self, *columns: int) -> float:
@@ -73,7 +91,7 @@ class Counts:
         return 2 * shared / total if total > 1e-12 else 0.0
 
     def chi_square(self, column: int) -> float:
-        observed = self.table(column, CLASS)
+        observed = self.class_tables[column]
         expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / observed.sum()
         possible = expected > 0
         return float(((observed - expected)[possible] ** 2 / expected[possible]).sum())

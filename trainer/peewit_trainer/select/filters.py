@@ -94,7 +94,7 @@ class Filter(Selector):
         elif moments:
             relevance, between = moments.with_class(), moments.between_columns()
             for column in self.categorical:
-                relevance[column] = category_correlation(counts.table(column, CLASS))
+                relevance[column] = category_correlation(counts.class_tables[column])
             if method == "pearson":
                 return self._uncorrelated(best_first(relevance), between)
             score = criteria.cfs_merit(relevance, between.item)

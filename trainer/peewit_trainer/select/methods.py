@@ -65,12 +65,14 @@ def select(
 ) -> Selection:
     """Picks `k` features, honouring weights and origins. `transforms` are applied first."""
     selector = make_selector(method, k, seed=seed, categorical=dataset.categorical, **options)
+    classes, target = encode(dataset.labels)
+    require_two_classes(classes)
     if transforms:
-        steps = fit_transforms(transforms, dataset.values, encode(dataset.labels)[1], dataset.categorical)
+        steps = fit_transforms(transforms, dataset.values, target, dataset.categorical)
         dataset = replace(dataset, values=apply_steps(steps, dataset.values))
     with threadpool_limits(1):
         started = time.process_time()
-        selector.fit(dataset.values, dataset.labels, dataset.weights, dataset.groups)
+        selector.fit(dataset.values, target, dataset.weights, dataset.groups)
         return _selection(dataset, selector, time.process_time() - started)
 
 
