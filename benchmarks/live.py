@@ -131,8 +131,11 @@ class Bench:
 
     def idle(self):
         with self.peewit() as process:
+            meter = psutil.Process(process.pid)
+            written = meter.io_counters().write_bytes
             yield "Idle: CPU", "under 1%", f"{cpu_percent(process, self.seconds).mean():.2f}%"
-            yield "Idle: memory", "under 100 MB", f"{peak_mb(process):.0f} MB"
+            yield "Idle: peak memory", "under 100 MB", f"{peak_mb(process):.0f} MB"
+            yield "Idle: written to disk", "0", f"{meter.io_counters().write_bytes - written} bytes"
 
     def latency(self):
         delays = []

@@ -137,8 +137,9 @@ def test_alerts_that_the_broker_denies_wait_and_block_no_others(start_broker, pu
 def test_a_replay_retains_nothing_and_says_what_it_could_not_deliver(start_broker, publish, monkeypatch):
     broker = start_broker()
     subscriber = broker.subscribe()
-    with closing(publish(broker.url, replay=True)) as publisher:
-        publisher.emit([make_alert(number) for number in range(50)])
+    with closing(publish(broker.url, replay=True, spool_limit=4)) as publisher:  # it must wait, not discard
+        for number in range(50):
+            publisher.emit([make_alert(number)])
     wait_for(lambda: len(subscriber.alerts()) == 50)
     assert len(subscriber.messages) == 50
 

@@ -6,7 +6,7 @@ import pytest
 from peewit.errors import PeewitError
 from peewit.outputs.mqtt import spool as spool_module
 from peewit.outputs.mqtt.publisher import worth
-from peewit.outputs.mqtt.spool import Spool
+from peewit.outputs.mqtt.spool import Spool, check_version
 from support.alerts import make_alert
 from support.disk import full_disk
 
@@ -98,6 +98,7 @@ def test_a_newer_format_is_refused_and_left_untouched(path):
     with closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 2")
     before = path.read_bytes()
-    with pytest.raises(PeewitError, match=r"spool\.sqlite has format version 2"):
-        Spool(path, 100)
+    for attempt in (check_version, lambda path: Spool(path, 100)):
+        with pytest.raises(PeewitError, match=r"spool\.sqlite has format version 2"):
+            attempt(path)
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])

@@ -3,7 +3,9 @@
 import contextlib
 import io
 import logging
+import os
 import sys
+from pathlib import Path
 
 from peewit.text import inert
 
@@ -17,6 +19,9 @@ class _Handler(logging.Handler):
 
 
 def start_logging() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # started with it closed
+            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a device's name need not fit the terminal's encoding
     logger = logging.getLogger("peewit")

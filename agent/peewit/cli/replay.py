@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from peewit.cli import options, status
 from peewit.cli.progress import progress_bar
 from peewit.cli.results import stats_file, summary
+from peewit.cli.startup import loading
 from peewit.errors import PeewitError
 from peewit.service.signals import Signals
 from peewit.text import reason
@@ -40,14 +41,15 @@ def add_playback(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     signals = Signals()
-    config = options.read_config(arguments)
+    with loading():
+        config = options.read_config(arguments)
 
-    from peewit.capture.files import CaptureFiles
-    from peewit.service.pacing import paced
-    from peewit.service.sensor import Sensor
+        from peewit.capture.files import CaptureFiles
+        from peewit.service.pacing import paced
+        from peewit.service.sensor import Sensor
 
-    # Only the flag counts: the configuration may be the live sensor's, whose state a replay must not touch.
-    sensor = Sensor(config, replay=True, state_dir=arguments.state_dir)
+        # Only the flag counts: the configuration may be the live sensor's, whose state a replay must not touch.
+        sensor = Sensor(config, replay=True, state_dir=arguments.state_dir)
     keep_budget = _budget_keeper(sensor, arguments)
     files = CaptureFiles(arguments.files)
     began = time.monotonic()

@@ -71,6 +71,10 @@ class Trial:
         if nearest != path:
             return f"{path} will be made"
         check_versions(path)
+        if self._config.broker:
+            from peewit.outputs.mqtt.spool import SPOOL_FILE, check_version
+
+            check_version(path / SPOOL_FILE)
         return f"{path} is writable" + (", and held by a peewit that is running now" if is_held(path) else "")
 
     def budget(self) -> str:

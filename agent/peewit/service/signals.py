@@ -12,6 +12,13 @@ class _Interrupted(BaseException):
     pass
 
 
+def _interrupt_waits(every: float) -> None:
+    """Python notices a signal that lands just before a blocking read only when the read ends, so end it regularly."""
+    if hasattr(signal, "setitimer"):
+        signal.signal(signal.SIGALRM, lambda _number, _frame: None)
+        signal.setitimer(signal.ITIMER_REAL, every, every)
+
+
 class Signals:
     def __init__(self, *, hangup_reloads: bool = False) -> None:
         self.stop: int | None = None  # the signal that asked for it
@@ -25,6 +32,7 @@ class Signals:
     def until_stopped(self, items: Iterable[Item]) -> Iterator[Item]:
         """The items, ending at a stop even while the next one is being waited for, as on an idle pipe."""
         source = iter(items)
+        _interrupt_waits(every=0.5)
         try:
             while True:
                 try:
@@ -37,6 +45,8 @@ class Signals:
                 yield item
         except (StopIteration, _Interrupted):
             return
+        finally:
+            _interrupt_waits(every=0)
 
     def _on_stop(self, number: int, _frame: FrameType | None) -> None:
         if number == self.stop == signal.SIGINT:  # a second Ctrl-C does not wait

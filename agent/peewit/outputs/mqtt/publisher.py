@@ -12,13 +12,13 @@ from peewit.outputs.base import Output, Setup, track_open
 from peewit.outputs.health import Health
 from peewit.outputs.mqtt import topics
 from peewit.outputs.mqtt.session import Connection, Session
-from peewit.outputs.mqtt.spool import Spool
+from peewit.outputs.mqtt.spool import SPOOL_FILE, Spool
 from peewit.text import counted
 
-SPOOL_FILE = "spool.sqlite"
 SEVERITY_RANKS = {"low": 1, "medium": 2, "high": 3}
 MOST_LISTED = 200  # open incidents in the retained list, which brokers limit in size
 DENIED_REST_SECONDS = 60
+REMOVED_TOGETHER = 100  # delivered alerts in one write to the disk; a crash sends them again
 # How long closing waits. The service must exit within 5 s and its alerts are on disk. A replay's are not,
 # so it waits for as long as they keep being acknowledged.
 LIVE_WAIT_SECONDS, REPLAY_SILENCE_SECONDS = 1.5, 5.0
@@ -45,6 +45,7 @@ class Publisher(Output):
         self._retained_sent: dict[str, str] = {}
         self._sent_up_to = 0
         self._delivered: list[int] = []
+        self._acknowledged = 0
         self._denials: dict[str, str] = {}  # the broker's reason by topic, until it accepts one
         self._resting: set[str] = set()  # denied topics are left alone for a while: some brokers hang up at each try
         self._rested_at = 0.0
@@ -63,6 +64,8 @@ class Publisher(Output):
             listed = sorted(self._open.values(), key=lambda alert: -SEVERITY_RANKS[alert.severity])[:MOST_LISTED]
             self._retained[topics.incidents(self._sensor)] = f"[{','.join(map(Alert.model_dump_json, listed))}]"
         self._session.wake()
+        if not self._live and len(self._spool) > self._spool.limit // 2 and not self.problems():
+            self._await_delivery()  # a replay can outrun a broker that is well
 
     def report(self, health: Health) -> None:
         self._retained[topics.health(self._sensor)] = health.model_dump_json()
@@ -85,6 +88,7 @@ class Publisher(Output):
     def close(self) -> None:
         self._await_delivery()
         self._session.stop()
+        self._forget_delivered()
         self._spool.close()
         if lost := self._spool.volatile + (0 if self._live else self._spool.discarded):
             why = next(iter(self.problems()), f"the broker {self._session.address} did not acknowledge them")
@@ -92,14 +96,13 @@ class Publisher(Output):
 
     def _await_delivery(self) -> None:
         deadline = time.monotonic() + (LIVE_WAIT_SECONDS if self._live else REPLAY_SILENCE_SECONDS)
-        waiting = len(self._spool)
+        acknowledged = self._acknowledged
         while time.monotonic() < deadline:
             self._progress.clear()
-            left = len(self._spool)
-            if not left and (self._session.problem or (self._settled and self._retained_sent == self._retained)):
+            if not self._spool and (self._session.problem or (self._settled and self._retained_sent == self._retained)):
                 return
-            if left < waiting and not self._live:
-                deadline, waiting = time.monotonic() + REPLAY_SILENCE_SECONDS, left
+            if self._acknowledged > acknowledged and not self._live:
+                deadline, acknowledged = time.monotonic() + REPLAY_SILENCE_SECONDS, self._acknowledged
             self._progress.wait(0.05)
 
     def _denial(self) -> str | None:
@@ -111,15 +114,13 @@ class Publisher(Output):
         return None
 
     def connected(self, connection: Connection) -> None:
+        self._forget_delivered()
         self._retained_sent = {}
         self._sent_up_to = 0
 
     def send(self, connection: Connection) -> None:
-        if not connection.idle:  # a whole window at a time, so that the disk is written once for all of it
+        if not connection.idle:
             return
-        if self._delivered:
-            self._spool.remove(self._delivered)
-            self._delivered = []
         if self._resting and time.monotonic() > self._rested_at:
             self._resting.clear()
             self.connected(connection)
@@ -132,8 +133,15 @@ class Publisher(Output):
             for number, _, topic, payload in messages:
                 self._publish(connection, topic, payload, number)
             self._sent_up_to = messages[-1].number
+        if connection.idle or len(self._delivered) >= REMOVED_TOGETHER:
+            self._forget_delivered()
         self._settled = connection.idle
         self._progress.set()
+
+    def _forget_delivered(self) -> None:
+        delivered, self._delivered = self._delivered, []
+        if delivered:
+            self._spool.remove(delivered)
 
     def _publish(self, connection: Connection, topic: str, payload: str, number: int | None) -> None:
         """`number` is an alert's place in the spool. Messages without one are retained."""
@@ -147,6 +155,7 @@ class Publisher(Output):
             self._denials.pop(topic, None)
             if number is not None:
                 self._delivered.append(number)
+                self._acknowledged += 1
 
         if topic not in self._resting:
             connection.publish(topic, payload, retain=number is None, then=answered)

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterable
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from peewit.stored import create_privately, refuse_newer, set_aside
 from peewit.text import reason
 
+SPOOL_FILE = "spool.sqlite"
 FORMAT_VERSION = 1
 MOST_IN_MEMORY = 10_000  # without a disk; about 9 MB
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -36,6 +38,19 @@ class Message(NamedTuple):
     payload: str
 
 
+def check_version(path: Path) -> None:
+    """Raises PeewitError if a newer peewit wrote this spool. Changes nothing."""
+    read_only = f"{path.absolute().as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(read_only, uri=True)) as database:
+        _version(database, path)
+
+
+def _version(database: sqlite3.Connection, path: Path | None) -> int:
+    version: int = database.execute("PRAGMA user_version").fetchone()[0]
+    refuse_newer(path, version, FORMAT_VERSION)
+    return version
+
+
 class Spool:
     """Messages in order, on disk before `add` returns. Safe to use from two threads.
 
@@ -47,7 +62,7 @@ class Spool:
         self.discarded = 0
         self.problem: str | None = None
         self._path = path
-        self._limit = limit if path else min(limit, MOST_IN_MEMORY)
+        self.limit = limit if path else min(limit, MOST_IN_MEMORY)
         self._lock = threading.Lock()
         self._unsaved: dict[int, Message] = {}
         self._unremoved: set[int] = set()
@@ -108,7 +123,7 @@ class Spool:
             self.problem = None
         except (sqlite3.Error, OSError) as error:
             self._failed(error)
-            excess = len(self._unsaved) - min(self._limit, MOST_IN_MEMORY)
+            excess = len(self._unsaved) - min(self.limit, MOST_IN_MEMORY)
             for message in heapq.nsmallest(excess, self._unsaved.values(), key=lambda message: message.worth):
                 del self._unsaved[message.number]
                 self.discarded += 1
@@ -121,7 +136,7 @@ class Spool:
             removed = database.executemany("DELETE FROM message WHERE number = ?", removals).rowcount
             database.executemany("INSERT INTO message VALUES (?, ?, ?, ?)", self._unsaved.values())
             count = self._saved - removed + len(self._unsaved)
-            excess = max(0, count - self._limit)
+            excess = max(0, count - self.limit)
             database.execute(
                 "DELETE FROM message WHERE number IN (SELECT number FROM message ORDER BY worth, number LIMIT ?)",
                 (excess,),
@@ -136,8 +151,7 @@ class Spool:
             os.close(create_privately(self._path))  # SQLite's journal copies its mode and owner
         database = sqlite3.connect(self._path or ":memory:", timeout=0.5, check_same_thread=False)
         try:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            refuse_newer(self._path, version, FORMAT_VERSION)
+            version = _version(database, self._path)
             # A journal that stays in place lets delivered alerts be removed even from a full disk.
             database.executescript(SETTINGS)
             if not version:
