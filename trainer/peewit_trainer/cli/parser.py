@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from peewit.errors import PeewitError
-from peewit_trainer.captures.commands import add_commands
 from peewit_trainer.names import BALANCES, MAX_ROWS, METHODS, MODELS, PAPERS, SEARCHES, TRANSFORMS
 
 COMPARED_ROWS = 50_000
@@ -20,6 +19,8 @@ class Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> Parser:
+    from peewit_trainer.captures.commands import add_commands  # late, since it imports this package
+
     parser = Parser(prog="peewit-train", description="Picks features, fits models and exports them for the agent.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -85,7 +86,7 @@ def build_parser() -> Parser:
     )
     reproduce.add_argument("--full", action="store_true", help="also run the slow parts of the protocol")
 
-    add_commands(commands)
+    add_commands(command)
     return parser
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import zlib
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from peewit_trainer.data.dataset import Array
 
 MOST_WORDS = 1000
+LONGEST_WORD = 100
 OTHER = "(other)"
 UNSTATED = "?"
 
@@ -43,6 +45,8 @@ class Vocabulary:
         return np.argsort(order)
 
     def _code(self, word: str) -> int:
+        if len(word) > LONGEST_WORD:  # a digest keeps long texts apart without keeping them
+            word = f"{word[: LONGEST_WORD - 9]}…{zlib.crc32(word.casefold().encode()):08x}"
         if word.casefold() not in self._codes and len(self.words) >= MOST_WORDS:
             word, self.overflowed = OTHER, True
         if word.casefold() not in self._codes:

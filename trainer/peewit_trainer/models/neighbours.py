@@ -103,6 +103,7 @@ class Neighbours:
         kept = np.concatenate([draw(np.flatnonzero(labels == label), each) for label in present])
         self.neighbours = k = min(k, len(kept))
         learnable = self._agrees_with_neighbours(rows, labels, weight)
+        learnable |= weight > np.median(weight) * k / 2  # its own copies would carry the vote
         step = -(-(self.most_points - len(kept)) // ROUNDS)
         best, least_error = kept, np.inf
         while True:
