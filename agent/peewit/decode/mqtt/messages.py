@@ -15,6 +15,7 @@ OPENS_WITH_CONNECT = re.compile(rb"\x10[\x80-\xff]{0,3}[\x00-\x7f]\x00(?:\x04MQT
 LIKELY_PUBLISH = re.compile(
     rb"[\x30-\x35][\x80-\xff]{0,3}[\x01-\x7f]\x00(?:\x01[!-~]|\x02[!-~]{2}|[\x03-\xff][ -~]{3})"
 )
+LIKELY_CHATTER = re.compile(rb"[\x40\x50\x62\x70]\x02|[\xc0\xd0]\x00")
 LIKELY_RECORD = re.compile(rb"\x17\x03\x03")
 _NOT_IN_TOPIC = re.compile(rb"[#+\x00]")
 _FLAGGED = (6, SUBSCRIBE, UNSUBSCRIBE)  # their flags are 2; in 3.1 a repeat adds 8
@@ -60,7 +61,9 @@ def read_message(data: bytes, at: int, level: int, can_wait: bool) -> Message | 
         return _malformed("a reserved message type")
     if level not in (0, 3) and flags != 2 * (kind in _FLAGGED) and not (kind in _FLAGGED and flags == 10):
         return _malformed("reserved flags")
-    if kind not in (CONNECT, CONNACK, SUBSCRIBE, UNSUBSCRIBE):
+    if kind == CONNACK and length >= 2 and len(data) >= body + 2:
+        return Message(kind, size, b"", data[body + 1])
+    if kind not in (CONNECT, SUBSCRIBE, UNSUBSCRIBE):
         too_short, too_long = kind < 12 and length < 2, kind in (12, 13) and length > 0
         return _malformed("a length that does not fit its type") if too_short or too_long else Message(kind, size)
     content = data[body : min(body + length, at + MOST_READ)]
@@ -70,8 +73,6 @@ def read_message(data: bytes, at: int, level: int, can_wait: bool) -> Message | 
     try:
         if kind == CONNECT:
             return _connect(fields, size)
-        if kind == CONNACK:
-            return Message(kind, size, code=fields.take(2)[1])
         return _subscription(fields, kind, size, level)
     except IndexError:
         return Message(kind, size)
@@ -137,7 +138,10 @@ class _Fields:
         return self._content[start : self._at]
 
     def text(self) -> bytes:
-        return self.take(int.from_bytes(self.take(2)))
+        if self.left < 2:
+            raise ValueError("a field longer than its message")
+        length = self._content[self._at] << 8 | self._content[self._at + 1]
+        return self.take(2 + length)[2:]
 
     def begins_with_properties(self) -> bool:
         """For a connection joined midway. A filter's length is a zero and then more; no properties are two zeros."""
@@ -168,10 +172,11 @@ def _connect(fields: _Fields, size: int) -> Message:
             fields.text()
             fields.text()
         # 3.1 lets a client announce credentials and leave them out.
-        credentials = hash(tuple(fields.text() for bit in (128, 64) if flags & bit and (fields.left or level > 3)))
+        user = fields.text() if flags & 128 and (fields.left or level > 3) else None
+        credentials = hash((user, fields.text() if flags & 64 and (fields.left or level > 3) else None))
     except IndexError:
         pass
-    return Message(CONNECT, size, name, level, credentials=credentials)
+    return Message(CONNECT, size, name, level, (), credentials)
 
 
 def _subscription(fields: _Fields, kind: int, size: int, level: int) -> Message:

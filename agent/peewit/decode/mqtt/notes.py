@@ -1,12 +1,12 @@
 """What the MQTT reader tells detection beyond its marks: the rare events that need a name."""
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 LONGEST_NAME = 128  # bytes kept of a client id or a topic
 
 
-class Event(Enum):
+class Event(IntEnum):
     CONNECTS = auto()
     PUBLISHES = auto()  # a sample of the messages, and every large one
     SUBSCRIBES_WIDELY = auto()

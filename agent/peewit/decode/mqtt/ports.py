@@ -39,6 +39,9 @@ class Ports:
         # The latest connections that opened with a CONNECT on some other port, oldest first.
         self._keys, self._ports = np.empty(0, np.uint64), np.empty(0, np.uint16)
 
+    def __len__(self) -> int:
+        return len(self._keys)
+
     def select(self, packets: Packets, payloads: Payloads, tcp: Column, likely: Column) -> tuple[Column, Column]:
         """The rows, and whether a client sent each. `likely` are the rows that begin as a CONNECT does."""
         known = {*self.plain, TLS_PORT}

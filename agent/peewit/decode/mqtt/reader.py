@@ -6,7 +6,7 @@ from collections.abc import Collection
 from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import Marks
-from peewit.decode.mqtt.messages import APPLICATION_DATA, HANDSHAKE, OPENS_WITH_CONNECT, PUBLISH
+from peewit.decode.mqtt.messages import APPLICATION_DATA, CONNACK, HANDSHAKE, OPENS_WITH_CONNECT, PUBLISH, read_message
 from peewit.decode.mqtt.notes import Note
 from peewit.decode.mqtt.ports import TLS_PORT, Ports
 from peewit.decode.mqtt.routine import Runs
@@ -15,7 +15,7 @@ from peewit.decode.mqtt.sessions import Refusals, Session, remember
 from peewit.decode.mqtt.stream import Stream
 from peewit.decode.packets import ACK, FIN, RST, SYN, Packets, Payloads
 
-MOST_STREAMS = 4096  # two for a connection in the clear; one that is forgotten is joined again midway
+MOST_STREAMS = 4096  # from clients; one that is forgotten is joined again midway
 _MOST_OPENING = _MOST_CLOSED = 512
 
 
@@ -25,7 +25,7 @@ class MqttReader:
         self.notes: deque[list[Note]] = deque()  # for each packet marked NOTED, in order, until they are taken
         self.streams: OrderedDict[int, tuple[Stream, Session]] = OrderedDict()
         self._opening: OrderedDict[int, int] = OrderedDict()  # the number that each client's first byte will have
-        self._closed: OrderedDict[int, tuple[int, Session]] = OrderedDict()  # with where each direction ended
+        self._closed: OrderedDict[int, tuple[int, Session]] = OrderedDict()  # with where the client's bytes ended
         self.refusals = Refusals()
         self._packets = 0  # in earlier batches
 
@@ -45,24 +45,45 @@ class MqttReader:
 
     def _follow(self, segments: Segments, found: Marks) -> None:
         found.messages[segments.rows] = segments.publishes
-        runs, notes = Runs(segments.later), list[Note]()
+        runs, noted = Runs(segments.later), dict[int, list[Note]]()
         for segment in segments.to_visit():
-            if segment.run:
+            if segment.routine:
                 if known := self.streams.get(segment.key):
                     self._pass_run(segments, segment, *known, found)
-                continue
-            if segment.flags & SYN:
+            elif segment.flags & SYN:
                 remember(self._opening, segment.reverse_key, segment.ack, _MOST_OPENING)
-                continue
-            if segment.length and (segment.from_client or not segment.tls):
-                runs.row = segment.place
-                self._read(segment, segments.payload(segment), runs, found, notes)
-            if segment.flags & (FIN | RST):
-                self._close(segment, found, notes)
-            if notes:
-                found.marks[segment.row] |= mark.NOTED
-                self.notes.append(notes)
-                notes = []
+            else:
+                self._visit(segments, segment, runs, found, noted)
+                if segment.run > 1:
+                    known = self.streams.get(segment.key)
+                    for follower in segments.bulk(segment, known[0] if known else Stream(0, False, False)):
+                        self._visit(segments, follower, runs, found, noted)
+        rows = sorted(noted)
+        found.marks[rows] |= mark.NOTED
+        self.notes.extend(map(noted.__getitem__, rows))
+
+    def _visit(
+        self, segments: Segments, segment: Segment, runs: Runs, found: Marks, noted: dict[int, list[Note]]
+    ) -> None:
+        notes: list[Note] = []
+        if segment.length and segment.from_client:
+            runs.row = segment.place
+            self._read(segment, segments.payload(segment), runs, found, notes)
+        elif segment.length and not segment.tls:
+            self._read_answer(segment, segments.payload(segment), found, notes)
+        if segment.flags & (FIN | RST):
+            self._close(segment, found, notes)
+        if notes:
+            noted[segment.row] = notes
+
+    def _read_answer(self, segment: Segment, data: bytes, found: Marks, notes: list[Note]) -> None:
+        session = self._session(segment)
+        if session.answered or not (answer := read_message(data, 0, 5, False)) or answer.type != CONNACK:
+            return
+        # Without the CONNECT before it, it may be part of a payload.
+        is_answer = session.first_seq is not None or answer.size == segment.length
+        if is_answer and session.is_refused(answer, notes):
+            found.refusals[segment.row] = self._is_guess(segment, session)
 
     def _pass_run(self, segments: Segments, first: Segment, stream: Stream, session: Session, found: Marks) -> None:
         if first.tls and session.went_on_at is None:
@@ -77,12 +98,13 @@ class MqttReader:
 
     def _read(self, segment: Segment, data: bytes, runs: Runs, found: Marks, notes: list[Note]) -> None:
         known = self.streams.get(segment.key)
-        if segment.from_client and self._opens(segment, data) and not (known and known[1].first_seq == segment.seq):
+        goes_on = known and (known[0].continues_at(segment.seq) or known[1].first_seq == segment.seq)
+        if not goes_on and self._opens(segment, data):
             known = self._open(segment, data, found)
         elif not known:
             if self._closed.get(segment.key, (None,))[0] == segment.seq + segment.length & 0xFFFFFFFF:
                 return  # sent again
-            known = Stream(segment.seq, False, segment.tls), self._session(segment)
+            known = Stream(segment.seq, False, segment.tls), Session()
             remember(self.streams, segment.key, known, MOST_STREAMS)
         stream, session = known
         if not (messages := stream.read(segment.seq, data, segment.length, None if stream.tls else runs)):
@@ -91,12 +113,8 @@ class MqttReader:
             if data[:1] == bytes([APPLICATION_DATA]):
                 session.speaks_under_tls(self._packets + segment.row, segment.time, segment.ack, segment.length)
             count = sum(message.times for message in messages if message.type == PUBLISH)
-        elif segment.from_client:
-            count = session.of_client(messages, segment.sampled, notes)
         else:
-            if session.is_refused(messages, notes):
-                found.refusals[segment.row] = self._is_guess(segment, session)
-            return
+            count = session.of_client(messages, segment.sampled, notes)
         found.messages[segment.row] = min(count, 0xFFFF)
 
     def _is_guess(self, refusal: Segment, session: Session) -> bool:
@@ -115,16 +133,12 @@ class MqttReader:
             found.marks[segment.row] |= mark.LOGIN_ACCEPTED
         known = Stream(segment.seq, not data[:1].isalpha(), tls), session  # a letter begins some other protocol
         remember(self.streams, segment.key, known, MOST_STREAMS)
-        if not tls:
-            remember(self.streams, segment.reverse_key, (Stream(segment.ack, True, tls), session), MOST_STREAMS)
         return known
 
     def _session(self, segment: Segment) -> Session:
-        for key in segment.key, segment.reverse_key:
-            if known := self.streams.get(key):
-                return known[1]
-        closed = self._closed.get(segment.reverse_key) or self._closed.get(segment.key)
-        return closed[1] if closed else Session()
+        key = segment.key if segment.from_client else segment.reverse_key
+        known = self.streams.get(key) or self._closed.get(key)
+        return known[1] if known else Session()
 
     def _close(self, segment: Segment, found: Marks, notes: list[Note]) -> None:
         session, end = self._session(segment), segment.seq + segment.length & 0xFFFFFFFF
@@ -138,7 +152,8 @@ class MqttReader:
             found.refusals[segment.row] = 1
             found.marks[segment.row] |= mark.LOGIN_TRY
         session.closes(segment.from_client, not segment.flags & RST, [] if segment.tls else notes)
-        self.streams.pop(segment.key, None)
-        if segment.flags & RST:
-            self.streams.pop(segment.reverse_key, None)
-        remember(self._closed, segment.key, (end, session), _MOST_CLOSED)
+        if segment.from_client:
+            self.streams.pop(segment.key, None)
+            remember(self._closed, segment.key, (end, session), _MOST_CLOSED)
+        elif segment.flags & RST and self.streams.pop(segment.reverse_key, None):
+            remember(self._closed, segment.reverse_key, (segment.ack, session), _MOST_CLOSED)

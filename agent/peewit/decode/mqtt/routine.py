@@ -7,16 +7,17 @@ import numpy as np
 
 from peewit.columns import Column
 from peewit.decode.marks import port_set
-from peewit.decode.mqtt.messages import APPLICATION_DATA, CHATTER_RECORDS
+from peewit.decode.mqtt.messages import APPLICATION_DATA, CHATTER_RECORDS, PUBLISH
 from peewit.decode.packets import gather
 from peewit.keys import Spans
 
 _LONGEST_TOPIC = 127
-_WORTH_INDEXING = 16  # segments; fewer are quicker read message by message
+_FEW, _LONGEST_FEW = 24, 1200  # messages and bytes; fuller segments seldom end with a message
+_WORTH_INDEXING = 8192  # bytes; fewer are quicker read message by message
 
 
 # The first two bytes, lowest first, of acknowledgements without a reason, and of pings.
-_CHATTER = port_set(0x0240, 0x0250, 0x0262, 0x0270, 0x00C0, 0x00D0)
+_CHATTER = port_set(0x0240, 0x0250, 0x0262, 0x0270, 0x00C0)
 _CHATTER_RECORDS = port_set(*CHATTER_RECORDS)
 
 
@@ -39,18 +40,38 @@ def publish_sizes(data: Column, at: Column, seen: Column) -> Column:
     return (header + length) * good
 
 
-def lone_messages(data: Column, at: Column, seen: Column, length: Column) -> tuple[Column, Column]:
-    """Which segments are exactly one ordinary message, and which of those are a PUBLISH."""
-    publishes = (publish_sizes(data, at, seen) == length) & (length > 0)
-    opening = gather(data, at, 2).view("<u2").ravel()
-    return publishes | (_CHATTER.take(opening) & ((opening >> 8) + 2 == length) & (seen >= 2)), publishes
+def _ordinary_message(data: Column, at: Column, seen: Column) -> tuple[Column, Column]:
+    size = publish_sizes(data, at, seen)
+    publishes = size > 0
+    if len(others := np.flatnonzero(~publishes)):
+        opening = gather(data, at.take(others), 2).view("<u2").ravel()
+        size[others] = ((opening >> 8) + 2) * (_CHATTER.take(opening) & (seen.take(others) >= 2))
+    return size, publishes
 
 
-def lone_records(data: Column, at: Column, seen: Column, length: Column) -> tuple[Column, Column]:
-    """Likewise under TLS."""
+def _ordinary_record(data: Column, at: Column, seen: Column) -> tuple[Column, Column]:
     head = gather(data, at, 8).view(">i8").ravel() >> 24
-    lone = (head == length + np.int64((APPLICATION_DATA << 32 | 0x0303 << 16) - 5)) & (seen >= 5)
-    return lone, lone & ~_CHATTER_RECORDS.take(head & 0xFFFF)
+    length, is_data = head & 0xFFFF, (head >> 16 == APPLICATION_DATA << 16 | 0x0303) & (seen >= 5)
+    return (length + 5) * is_data, ~_CHATTER_RECORDS.take(length)
+
+
+def whole_messages(data: Column, at: Column, seen: Column, length: Column, tls: bool) -> tuple[Column, Column]:
+    """Which segments are nothing but a few whole, ordinary messages; and how many of those publish."""
+    ordinary = _ordinary_record if tls else _ordinary_message
+    size, publishes = ordinary(data, at, seen)
+    whole, counts = (size == length) & (size > 0), publishes.astype(np.uint16)
+    rows = np.flatnonzero((size > 0) & (size < seen) & (length <= _LONGEST_FEW))
+    offset = size.take(rows)
+    for _ in range(_FEW):
+        if not len(rows):
+            break
+        size, publishes = ordinary(data, at.take(rows) + offset, seen.take(rows) - offset)
+        counts[rows] += publishes
+        offset += size
+        whole[rows] = offset == length.take(rows)
+        goes_on = np.flatnonzero((size > 0) & (offset < seen.take(rows)))
+        rows, offset = rows.take(goes_on), offset.take(goes_on)
+    return whole, counts
 
 
 class Runs:
@@ -75,13 +96,15 @@ class Runs:
         return runs[place]
 
     def _index(self, segments: list[tuple[int, memoryview]]) -> None:
-        if len(segments) < _WORTH_INDEXING:
+        if sum(len(part) for _, part in segments) < _WORTH_INDEXING:
             self._indexed.update(dict.fromkeys(row for row, _ in segments))
             return
         data = np.frombuffer(b"".join([*(part for _, part in segments), bytes(2 * _LONGEST_TOPIC)]), np.uint8)
         ends = np.cumsum([len(part) for _, part in segments])
         # The high byte of the topic's length is the third or the fourth of its message.
-        at = np.flatnonzero((data[:-3] & 0xF0 == 0x30) & ((data[2:-1] == 0) | (data[3:] == 0)))
+        zeros = np.flatnonzero((data[3:-1] == 0) & (data[4:] != 0)) + 3
+        at = zeros - 2 - (data.take(zeros - 2) >> 7)
+        at = at[data.take(at) >> 4 == PUBLISH]
         segment = np.searchsorted(ends, at, "right")
         sizes = publish_sizes(data, at, ends.take(segment) - at)
         at, segment, sizes = (column[sizes > 0] for column in (at, segment, sizes))

@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from peewit.columns import Column
+from peewit.decode.mqtt.messages import CONNACK
 from peewit.decode.mqtt.ports import direction_keys
-from peewit.decode.mqtt.routine import lone_messages, lone_records
+from peewit.decode.mqtt.routine import whole_messages
+from peewit.decode.mqtt.stream import Stream
 from peewit.decode.packets import ACK, FIN, RST, SYN, Packets, Payloads
 from peewit.keys import Groups, Spans
 
 _SAMPLE_BITS = 14  # a client's topic is noted once in this many bits of bytes
-_INDEXED_AT_ONCE = 256  # segments
-_VISITED_AT_ONCE = 2048
+_INDEXED_AT_ONCE = 1 << 18  # bytes
+_VISITED_AT_ONCE = 512
+_LEAST_BULK = 512  # bytes in a segment
 
 
 class Segment(NamedTuple):
@@ -25,7 +30,8 @@ class Segment(NamedTuple):
     from_client: bool
     tls: bool
     sampled: bool
-    run: int  # routine segments that follow on from here, this one included
+    routine: bool
+    run: int  # segments of its kind, routine or bulk, that follow on from here; this one included
     run_end: int  # the sequence number after them
     seq: int
     ack: int
@@ -36,6 +42,9 @@ class Segment(NamedTuple):
     time: int
     recipient: int
     port: int
+
+
+_new_segment = partial(tuple.__new__, Segment)  # `Segment._make` without its Python
 
 
 @dataclass
@@ -54,7 +63,9 @@ class Segments:
         """Those of these rows that can tell something, if any can."""
         flags = packets.flags.take(rows)
         tls = np.where(from_client, packets.dst_port.take(rows), packets.src_port.take(rows)) == tls_port
-        telling = (packets.payload_length.take(rows) > 0) & (from_client | ~tls) & (flags & (SYN | ACK) == ACK)
+        telling = (packets.payload_length.take(rows) > 0) & (flags & (SYN | ACK) == ACK)
+        # Of all that a broker sends, only its answer to a login matters.
+        telling &= from_client | (~tls & (payloads.data.take(payloads.start.take(rows)) == CONNACK << 4))
         telling |= (flags & (FIN | RST) != 0) & (flags & SYN == 0) & (packets.seq.take(rows) != 0)
         telling |= (flags & (SYN | ACK) == SYN | ACK) & ~from_client
         if not len(at := np.flatnonzero(telling)):
@@ -69,17 +80,24 @@ class Segments:
         self._seq, length = packets.seq.take(rows), packets.payload_length.take(rows)
         self._end = self._seq + length.view(np.uint32)
         self._start, self._captured = payloads.start.take(rows), payloads.captured.take(rows)
-        routine, publishes = np.zeros((2, len(rows)), bool)
-        for wanted, recognise in (self.tls, lone_records), (~self.tls, lone_messages):
-            if len(at := np.flatnonzero(wanted)):
-                columns = (column.take(at) for column in (self._start, self._captured, length))
-                routine[at], publishes[at] = recognise(payloads.data, *columns)
+        routine, publishes = np.zeros(len(rows), bool), np.zeros(len(rows), np.uint16)
+        for tls in True, False:
+            if len(at := np.flatnonzero((self.tls == tls) & self.from_client)):
+                start, captured, size = (column.take(at) for column in (self._start, self._captured, length))
+                routine[at], publishes[at] = whole_messages(payloads.data, start, captured, size, tls)
         self._sampled = ((self._seq ^ self._end) >> _SAMPLE_BITS != 0) & self.from_client & ~self.tls
-        routine &= (packets.flags.take(rows) & (SYN | FIN | RST) == 0) & ~(self._sampled & publishes)
-        self.publishes = publishes & routine & self.from_client
-        self._routine, begins = routine, self.streams.first | ~routine
-        begins[1:] |= ~routine[:-1] | (self._seq[1:] != self._end[:-1])
-        self._runs = Spans(begins)
+        flags = packets.flags.take(rows)
+        plain = flags & (SYN | FIN | RST) == 0
+        bulk = plain & ~routine & self.from_client & (length >= _LEAST_BULK)
+        routine &= plain & ~(self._sampled & (publishes > 0))
+        self._routine, self._length, self.publishes = routine, length, publishes * routine
+        follows = ~self.streams.first
+        follows[1:] &= (self._seq[1:] == self._end[:-1]) & ((routine[1:] & routine[:-1]) | (bulk[1:] & bulk[:-1]))
+        # A run is read all at once, so the end of its connection must not fall inside it.
+        for bits, kind in (RST, routine), (FIN | RST, bulk):
+            if len(closes := np.sort(rows[flags & bits != 0])) and len(at := np.flatnonzero(follows & kind)):
+                follows[at] = np.searchsorted(closes, rows.take(at)) == np.searchsorted(closes, rows.take(at - 1))
+        self._runs = Spans(~follows)
 
     def to_visit(self) -> Iterator[Segment]:
         """The first of each run, and each of the rest, in order of time."""
@@ -91,15 +109,32 @@ class Segments:
             columns = (
                 *(at, rows, self.streams.keys.take(at), direction_keys(packets, rows, reverse=True)),
                 *(column.take(at) for column in (self.from_client, self.tls, self._sampled)),
-                *((stops - at) * self._routine.take(at), self._end.take(stops - 1)),
+                *(self._routine.take(at), stops - at, self._end.take(stops - 1)),
                 *(column.take(rows) for column in (packets.seq, packets.ack, packets.flags, packets.payload_length)),
                 *(self._start.take(at), self._captured.take(at)),
                 *(column.take(rows) for column in (packets.time, packets.dst_low, packets.dst_port)),
             )
-            yield from map(Segment._make, zip(*(column.tolist() for column in columns), strict=True))
+            yield from map(_new_segment, zip(*(column.tolist() for column in columns), strict=True))
 
     def payload(self, segment: Segment) -> bytes:
         return self._data[segment.start : segment.start + segment.captured].tobytes()
+
+    def bulk(self, first: Segment, stream: Stream) -> Iterator[Segment]:
+        """The other segments of a run, but for those that lie inside one of the stream's messages."""
+        places = slice(first.place + 1, first.place + first.run)
+        columns = self.rows, self._sampled, self._seq, self._length, self._start, self._captured
+        rows, sampled, seqs, lengths, starts, captured = (column[places].tolist() for column in columns)
+        ends, at = [0, *accumulate(lengths)], 0
+        while at < len(rows) and (at := stream.pass_inside(seqs[at], ends, at)) < len(rows):
+            row = rows[at]
+            yield _new_segment(
+                (
+                    *(places.start + at, row, first.key, first.reverse_key, True, first.tls, sampled[at], False, 1, 0),
+                    *(seqs[at], self.packets.ack.item(row), ACK, lengths[at], starts[at], captured[at]),
+                    *(self.packets.time.item(row), first.recipient, first.port),
+                )
+            )
+            at += 1
 
     def followers(self, first: Segment) -> Iterator[tuple[int, int, int]]:
         """The row, and the first and next sequence number, of the other segments of a run."""
@@ -113,7 +148,8 @@ class Segments:
 
     def later(self, place: int) -> list[tuple[int, memoryview]]:
         """The place and bytes of this segment, and of some that follow in its stream."""
-        stop = min(self.streams.stops.item(self.streams.index.item(place)), place + _INDEXED_AT_ONCE)
+        stop = min(self.streams.stops.item(self.streams.index.item(place)), place + 256)
+        stop = place + 1 + int(np.searchsorted(np.cumsum(self._captured[place : stop - 1]), _INDEXED_AT_ONCE))
         spans = zip(
             range(place, stop), self._start[place:stop].tolist(), self._captured[place:stop].tolist(), strict=True
         )

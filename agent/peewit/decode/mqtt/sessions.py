@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from peewit.columns import SECOND
-from peewit.decode.mqtt.messages import CONNACK, CONNECT, DISCONNECT, PUBLISH, SUBSCRIBE, Message, is_out_of_place
+from peewit.decode.mqtt.messages import CONNECT, DISCONNECT, PUBLISH, SUBSCRIBE, Message, is_out_of_place
 from peewit.decode.mqtt.notes import LONGEST_NAME, Event, Note
 
 LARGE = 65_536  # bytes; every message of this size is noted
-_MOST_REFUSED = 2048
+MOST_REFUSED = 2048
 _BAD_CREDENTIALS = (4, 5, 134, 135)
 _WIDE = re.compile(rb"(\$share/[^/]*/)?((\+?/)*#$|\$SYS/([^/]*/)?[#+])")
 _REFUSED_WITHIN = 3 * SECOND
@@ -25,6 +25,7 @@ class Session:
     credentials: int | None = None
     login_size: int | None = None
     greeted: bool = False  # the client has sent its first message
+    answered: bool = False
     published: bool = False
     closed_by: bool | None = None  # whether the client was the first to close
     # Under TLS: when the client sent its first data, what it had received by then, and its next packet's number.
@@ -70,13 +71,12 @@ class Session:
             self.greeted = True
         return count
 
-    def is_refused(self, messages: list[Message], notes: list[Note]) -> bool:
-        """Notes what the broker's messages show, and says whether they refuse the client's credentials."""
-        if messages[0].type != CONNACK:
-            return False
-        if messages[0].code == 0 and self.client:
+    def is_refused(self, answer: Message, notes: list[Note]) -> bool:
+        """Takes in the broker's CONNACK, and says whether it refuses the client's credentials."""
+        self.answered = True
+        if answer.code == 0 and self.client:
             notes.append(Note(Event.ACCEPTED, self.client))
-        return messages[0].code in _BAD_CREDENTIALS
+        return answer.code in _BAD_CREDENTIALS
 
     def closes(self, by_client: bool, gently: bool, notes: list[Note]) -> None:
         if self.closed_by is None:
@@ -97,7 +97,7 @@ class Refusals:
         """Takes in a refusal. Where the credentials are hidden, a login counts if its size is new or it is hasty."""
         key = address, size if credentials is None else credentials
         before = self.seen.pop(key, None)
-        remember(self.seen, key, time, _MOST_REFUSED)
+        remember(self.seen, key, time, MOST_REFUSED)
         return before is None or (credentials is None and time - before < _HASTY)
 
 

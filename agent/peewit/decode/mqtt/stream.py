@@ -1,7 +1,10 @@
 """Finds the messages in one direction of a connection, without keeping their payloads."""
 
+from bisect import bisect_right
+
 from peewit.decode.mqtt.messages import (
     CONNECT,
+    LIKELY_CHATTER,
     LIKELY_PUBLISH,
     LIKELY_RECORD,
     PUBLISH,
@@ -32,7 +35,7 @@ class Stream:
         return (seq - self._end + (1 << 31) & 0xFFFFFFFF) - (1 << 31)
 
     def pass_routine(self, seq: int, end: int, run_end: int) -> bool:
-        """Passes a run of segments that each look like one whole message. If the first is not, passes only that."""
+        """Passes a run of segments that each look like whole messages. If the first is not, passes only that."""
         if seq != self._end or self._skip or self._partial:
             ahead = self._ahead(seq)
             if _FAR_BEHIND < ahead < 0:
@@ -46,6 +49,18 @@ class Stream:
             self._skip, self._partial = 0, b""
         self._end, self._size, self.sure = run_end, 0, True
         return True
+
+    def continues_at(self, seq: int) -> bool:
+        return seq == self._end
+
+    def pass_inside(self, seq: int, offsets: list[int], first: int) -> int:
+        """Of consecutive segments, passes those from `first` on that hold no header, and gives the next."""
+        if seq != self._end or not self.sure:
+            return first
+        following = bisect_right(offsets, offsets[first] + self._skip, first) - 1
+        passed = offsets[following] - offsets[first]
+        self._end, self._skip = seq + passed & 0xFFFFFFFF, self._skip - passed
+        return following
 
     def read(self, seq: int, data: bytes, length: int, runs: Runs | None = None) -> list[Message]:
         """The messages that become readable with this segment, of whose `length` bytes `data` were captured."""
@@ -81,7 +96,7 @@ class Stream:
             self._size, self._blind = message.size * (message.type == PUBLISH), 0
             if message.type == CONNECT:
                 self.level = message.code
-            elif runs and self._size and at + 2 * self._size < len(data):
+            elif runs and message.name and at + 2 * self._size < len(data):
                 count, covered, last_size = runs.at(at - shift)
                 if count:
                     messages.append(Message(PUBLISH, last_size, times=count))
@@ -105,12 +120,12 @@ class Stream:
     def _find_way(self, data: bytes, expected: int, length: int) -> int:
         """Where a message probably begins in the segment."""
         likely = LIKELY_RECORD if self.tls else LIKELY_PUBLISH
-        if self._partial or (expected and likely.match(data, expected)):
+        if self._partial or likely.match(data, expected) or (not self.tls and LIKELY_CHATTER.match(data, expected)):
             return expected
         first = (read_record if self.tls else read_message)(data, 0, self.level, False)
         if likely.match(data) or (first and first.size == length):
             return 0
-        if expected >= length or (expected and expected + 5 > len(data)):
+        if expected >= length or (expected and expected + 10 > len(data)):
             return expected
         if found := likely.search(data):
             return found.start()

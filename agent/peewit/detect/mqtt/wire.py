@@ -1,8 +1,10 @@
 """Judges the MQTT reader's notes, and names the client in the model's verdicts."""
 
-from collections import Counter, deque
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -58,18 +60,20 @@ class MqttCheck:
     def judge(self, step: Step, by_model: list[Verdict]) -> list[Verdict]:
         """The model's verdicts, which are in order of time, less those that are excused; then this check's own."""
         self.subscribers.observe(step.context)
-        waiting, kept, own = deque(_located(step)), [], []
+        seconds = (step.packets.clock.take([row for row, _ in step.notes]) // SECOND).tolist()
+        taken, kept, own = 0, [], list[Verdict]()
         for verdict in by_model:
             if verdict.protocol == "mqtt":
-                own += self._through(verdict.second, step, waiting)
+                first, taken = taken, bisect_right(seconds, verdict.second)
+                own += self._of_notes(step, first, taken)
                 if not self._name(verdict):
                     continue
             kept.append(verdict)
-        return kept + own + list(self._through(step.through + 1, step, waiting))
+        return kept + own + list(self._of_notes(step, taken, len(seconds)))
 
-    def _through(self, second: int, step: Step, waiting: deque[_Seen]) -> Iterator[Verdict]:
-        while waiting and waiting[0].second <= second:
-            if verdict := self._take(step, waiting.popleft()):
+    def _of_notes(self, step: Step, first: int, stop: int) -> Iterator[Verdict]:
+        for seen in _located(step, first, stop) if first < stop else ():
+            if verdict := self._take(step, seen):
                 self._told = Counter({verdict.second: self._told[verdict.second] + 1})
                 if self._told[verdict.second] <= _MOST_VERDICTS:
                     yield verdict
@@ -100,7 +104,9 @@ class MqttCheck:
         return None
 
     def _clients(self, seen: _Seen) -> _Clients:
-        clients = self.hosts[seen.client.address] = self.hosts.get(seen.client.address) or _Clients()
+        if (clients := self.hosts.get(seen.client.address)) is None:
+            clients = self.hosts[seen.client.address] = _Clients()
+        self.hosts.move_to_end(seen.client.address)
         return clients
 
     def _follow_id(self, step: Step, seen: _Seen, name: bytes) -> Verdict | None:
@@ -157,30 +163,23 @@ class MqttCheck:
         return clients.excused[1] > _ANNOUNCING_SECONDS
 
 
-def _located(step: Step) -> Iterator[_Seen]:
-    if not step.notes:
-        return
-    p, rows = step.packets, np.array([row for row, _ in step.notes])
-    columns = (
-        p.clock,
-        p.flow,
-        p.src_high,
-        p.src_low,
-        p.src_mac,
-        p.src_port,
-        p.dst_high,
-        p.dst_low,
-        p.dst_mac,
-        p.dst_port,
-    )
-    for (row, notes), fields in zip(
-        step.notes, zip(*(c.take(rows).tolist() for c in columns), strict=True), strict=True
-    ):
-        ends = fields[2:6], fields[6:]
-        client, broker = ends[::-1] if notes[0].event in FROM_BROKER else ends
-        hosts = Host(whole(*client[:2]), client[2]), Host(whole(*broker[:2]), broker[2])
+def _located(step: Step, first: int, stop: int) -> Iterator[_Seen]:
+    """Some of the step's notes."""
+    p, noted = step.packets, step.notes[first:stop]
+    rows = np.array([row for row, _ in noted], np.intp)
+    fields = p.src_high, p.src_low, p.src_mac, p.src_port, p.dst_high, p.dst_low, p.dst_mac, p.dst_port
+    columns = (column.take(rows).tolist() for column in (p.clock, p.flow, *fields))
+    for (row, notes), clock, flow, *ends in zip(noted, *columns, strict=True):
+        client, broker, port = _host(*ends[:3]), _host(*ends[4:7]), ends[7]
+        if notes[0].event in FROM_BROKER:
+            client, broker, port = broker, client, ends[3]
         for note in notes:
-            yield _Seen(note, row, fields[0] // SECOND, fields[1], *hosts, broker[3])
+            yield _Seen(note, row, clock // SECOND, flow, client, broker, port)
+
+
+@lru_cache(maxsize=512)
+def _host(high: int, low: int, mac: int) -> Host:
+    return Host(whole(high, low), mac)
 
 
 def _verdict(
