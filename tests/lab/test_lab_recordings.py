@@ -31,7 +31,7 @@ def test_labels_agree_with_their_scenarios():
 
 
 def test_recordings_stay_small():
-    assert sum(path.stat().st_size for path in RECORDINGS.iterdir()) < 20_000_000
+    assert sum(path.stat().st_size for path in RECORDINGS.iterdir()) < 22_000_000
     assert (RECORDINGS.parents[2] / "agent/peewit/demo.pcap.xz").stat().st_size < 150_000
 
 

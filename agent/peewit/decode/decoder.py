@@ -22,7 +22,7 @@ from peewit.decode.link import open_frames, unwrap
 from peewit.decode.network import read_packets
 from peewit.decode.packets import Packets, Payloads
 from peewit.decode.rare import RareLinks
-from peewit.decode.tunnels import open_tunnels
+from peewit.decode.tunnels import ProvenTunnels, open_tunnels
 
 MOST_TUNNELS = 4  # inside one another
 REASONS = {
@@ -39,6 +39,7 @@ class Decoder:
         self.undecoded: Counter[str] = Counter()  # frames, by the reason in plain words
         self.ignored = 0  # sound frames that carry neither IP nor ARP
         self._rare = RareLinks()
+        self._gre = ProvenTunnels()
 
     def decode(self, frames: Frames) -> tuple[Packets, Payloads]:
         """The IP and ARP packets, in the frames' order. A tunnel gives the innermost packet that can be read."""
@@ -68,9 +69,11 @@ class Decoder:
             return
         self._enter_tunnels(frames, inner, inner_payloads, depth_left - 1)
         rows = rows[payloads.frame[rows].searchsorted(inner_payloads.frame)]
+        real = self._gre.are_real(packets, rows, inner.protocol)
+        rows = rows[real]
         for name, column in vars(inner).items():
-            getattr(packets, name)[rows] = column
-        payloads.start[rows], payloads.captured[rows] = inner_payloads.start, inner_payloads.captured
+            getattr(packets, name)[rows] = column[real]
+        payloads.start[rows], payloads.captured[rows] = inner_payloads.start[real], inner_payloads.captured[real]
 
 
 def _read(frames: Frames, layer: Layer) -> tuple[Packets, Payloads, Column]:

@@ -9,14 +9,15 @@ import numpy as np
 
 from peewit.columns import Column
 from peewit.decode import marks as mark
-from peewit.decode.marks import Marks
-from peewit.decode.packets import Payloads
-from peewit.decode.text import heads, matching, tails, word
+from peewit.decode.marks import Marks, port_set
+from peewit.decode.packets import Packets, Payloads
+from peewit.decode.text import KEPT_BYTES, heads, whole_heads, word
 
 _METHODS = [word(name) for name in (b"GET ", b"POST", b"HEAD", b"PUT ", b"OPTI", b"DELE", b"PATC", b"TRAC", b"PROP")]
 _REPLIES = [word(b"HTTP"), word(b"RTSP")]
 OPENINGS = _METHODS + _REPLIES
-_LINE_BYTES, _BODY_BYTES = 192, 96
+_LINE_BYTES = 256
+_WEB_PORTS = port_set(80, 81, 3000, 5000, 8000, 8008, 8080, 8081, 8123, 8888)
 
 _INJECTION = re.compile(
     rb"""\.\.[/\\]|/etc/(passwd|shadow)|win\.ini|\x00|<script|<svg|<img|<\?php|javascript:|\bon(error|load)=|\$\{|\$\(|`
@@ -25,16 +26,19 @@ _INJECTION = re.compile(
     |[;|]\ *(cat|ls|id|wget|curl|sh|rm|cd|echo|ping|uname|whoami|nc|busybox|sleep)(\ |$|&|;)|(php|file|expect)://""",
     re.VERBOSE,
 )
-_PASSWORD = re.compile(rb"(passw(or)?d|pass|pwd?)\"?[=:]")
-_FORM_FIELDS = re.compile(rb"\n\r\n(\w+=[ -~]*)$")
-_LOGIN_PAGE = re.compile(rb"log[io]n|sign_?in")
+_PASSWORD = re.compile(rb"(?i)(?:passw(?:or)?d|pass|pwd?)\"? ?[=:][^&,]*")
+_USER = re.compile(rb"(?i)(?:user|name|login|log|email)\"? ?[=:][^&,]*")
+_FIXED_SECRET = re.compile(rb"uthorization: (?:[Bb]asic|Bearer) (\S+)")
+_FORM_OR_JSON = re.compile(rb"\w{1,32}=|\{")
+_FORM_STARTS = np.array([bool(re.match(rb"[a-zU_{]", bytes([byte]))) for byte in range(256)])
+_LOGIN_PAGE = re.compile(rb"(?i)log[io]n|sign_?in")
 
 
 def mark_http(payloads: Payloads, rows: Column, openings: Column, found: Marks) -> None:
     """`rows` are TCP payloads, and `openings` their first words: each is one of `OPENINGS`."""
     is_reply = (openings == _REPLIES[0]) | (openings == _REPLIES[1])
     _mark_replies(payloads, rows[is_reply], found)
-    _mark_requests(payloads, rows[~is_reply], openings[~is_reply] == word(b"POST"), found)
+    _mark_requests(payloads, rows[~is_reply], found)
 
 
 def _mark_replies(payloads: Payloads, rows: Column, found: Marks) -> None:
@@ -45,40 +49,69 @@ def _mark_replies(payloads: Payloads, rows: Column, found: Marks) -> None:
     found.refusals[rows] = refused.astype(np.int8) - ((status >= 200) & (status < 400))
 
 
-def _mark_requests(payloads: Payloads, rows: Column, posts: Column, found: Marks) -> None:
-    if not len(rows):
-        return
-    starts = heads(payloads, rows, _LINE_BYTES).view(f"S{_LINE_BYTES}").ravel().tolist()
-    read = np.array([_read_request_line(start.partition(b"\r")[0]) for start in starts], np.uint64)
-    found.token[rows] = read >> np.uint64(16)
-    found.marks[rows] |= read.astype(np.uint16)
-    if len(posts := rows[posts]):
-        bodies = tails(payloads, posts, _BODY_BYTES)
-        found.marks[posts[matching(_PASSWORD.search, bodies)]] |= mark.LOGIN_TRY
-        found.marks[posts[matching(_is_injected_form, bodies)]] |= mark.INJECTION
+def _mark_requests(payloads: Payloads, rows: Column, found: Marks) -> None:
+    if len(rows):
+        seqs = (found.token.take(rows) >> np.uint64(32)).tolist()
+        read = np.array(list(map(_read_request, whole_heads(payloads, rows), seqs)), np.uint64)
+        found.marks[rows] |= read[:, 0].astype(np.uint16)
+        found.token[rows] = read[:, 1]
 
 
-def _is_injected_form(tail: bytes) -> object:
-    """Only a form's fields are searched: other bodies may hold anything."""
-    fields = _FORM_FIELDS.search(tail)
-    return fields and _INJECTION.search(_unquoted(fields[1]))
+def mark_lone_forms(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:
+    """Many clients send a form in a packet of its own, after the headers. `rows` are TCP payloads."""
+    rows = rows[_WEB_PORTS.take(packets.dst_port.take(rows))]
+    rows = rows[_FORM_STARTS.take(payloads.data.take(payloads.start.take(rows)))]
+    for row, body in zip(rows.tolist(), whole_heads(payloads, rows), strict=True):
+        marks, credentials = _read_form(body)
+        found.marks[row] |= marks
+        if credentials and not marks:
+            found.marks[row] |= mark.LOGIN_TRY
+            found.token[row] = crc32(credentials) << 32
+
+
+def _read_request(request: bytes, seq: int) -> tuple[int, int]:
+    """Its marks, and a digest of its credentials above one of its path."""
+    head, ended, body = request.partition(b"\r\n\r\n")
+    marks, path, credentials, is_login_page = _read_request_line(head[:_LINE_BYTES].partition(b"\r")[0])
+    if not marks:
+        return 0, seq << 32
+    if body:
+        form_marks, in_form = _read_form(body)
+        marks, credentials = marks | form_marks, credentials + in_form
+    if b"uthorization: " in head:
+        secret = _FIXED_SECRET.search(head)
+        credentials += secret[1] if secret else b""  # other schemes differ each time, whatever the password
+    elif ended and not credentials and not (is_login_page and len(request) == KEPT_BYTES):
+        credentials = b"none"  # asking without a password, again and again, is not guessing
+    if is_login_page and not credentials:
+        credentials = b"%d" % seq  # cut off, so every try counts as new
+    return marks | (mark.LOGIN_TRY if credentials and not marks & mark.INJECTION else 0), crc32(
+        credentials
+    ) << 32 | path
+
+
+@lru_cache(maxsize=2048)
+def _read_request_line(line: bytes) -> tuple[int, int, bytes, bool]:
+    """Its marks, a digest of its path, any credentials in its query, and whether it posts to a login page."""
+    method, _, rest = line.partition(b" ")
+    if not rest.startswith((b"/", b"*", b"http", b"rtsp", b".")):
+        return 0, 0, b"", False  # FTP and POP3 have commands that begin alike
+    target = rest.rpartition(b" HTTP/")[0] or rest
+    path, _, query = target.partition(b"?")
+    marks = mark.REQUEST | mark.HTTP_REQUEST | (mark.INJECTION if _INJECTION.search(_unquoted(target)) else 0)
+    return marks, crc32(path), _credentials(query), method == b"POST" and bool(_LOGIN_PAGE.search(path))
+
+
+def _read_form(body: bytes) -> tuple[int, bytes]:
+    """Its marks and credentials. Only a form's fields are searched for injection: other bodies may hold anything."""
+    if not _FORM_OR_JSON.match(body):
+        return 0, b""
+    return mark.INJECTION if body[:1] != b"{" and _INJECTION.search(_unquoted(body)) else 0, _credentials(body)
+
+
+def _credentials(fields: bytes) -> bytes:
+    return b"".join(_USER.findall(fields) + passwords) if (passwords := _PASSWORD.findall(fields)) else b""
 
 
 def _unquoted(text: bytes) -> bytes:
     return unquote_to_bytes(text.replace(b"+", b" ")).lower()
-
-
-@lru_cache(maxsize=4096)
-def _read_request_line(line: bytes) -> int:
-    """A digest of the path above the line's sixteen bits of marks."""
-    method, _, rest = line.partition(b" ")
-    if not rest.startswith((b"/", b"*", b"http", b"rtsp", b".")):
-        return 0  # FTP and POP3 have commands that begin alike
-    target = _unquoted(rest.rpartition(b" HTTP/")[0] or rest)
-    path = target.partition(b"?")[0]
-    marks = mark.REQUEST | mark.HTTP_REQUEST
-    if _INJECTION.search(target):
-        marks |= mark.INJECTION
-    if _PASSWORD.search(target) or (method == b"POST" and _LOGIN_PAGE.search(path)):
-        marks |= mark.LOGIN_TRY
-    return crc32(path) << 16 | marks

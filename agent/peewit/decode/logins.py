@@ -2,14 +2,16 @@
 
 import re
 from dataclasses import dataclass
+from zlib import crc32
 
 import numpy as np
 
 from peewit.columns import Column
 from peewit.decode import marks as mark
+from peewit.decode.http import mark_lone_forms
 from peewit.decode.marks import Marks, port_set
 from peewit.decode.packets import ACK, SYN, Packets, Payloads
-from peewit.decode.text import heads, matching, word
+from peewit.decode.text import heads, matching, whole_heads, word
 
 TELNET_PORTS = (23, 2323)
 _FTP_PORT, _SSH_PORT = 21, 22
@@ -29,8 +31,8 @@ _WORDED = port_set(*(port for ports, _, _ in _WORDINGS for port in ports))
 # FTP, SMTP and Redis, on any port.
 _REFUSALS = [word(b"530 "), word(b"535 "), word(b"-WRO")]
 _WELCOMES = [word(b"230 "), word(b"235 ")]
-_PASSWORD, _SSH_BANNER = word(b"PASS"), word(b"SSH-")
-OPENINGS = [*_REFUSALS, *_WELCOMES, _PASSWORD, _SSH_BANNER]
+_SSH_BANNER = word(b"SSH-")
+OPENINGS = [*_REFUSALS, *_WELCOMES, _SSH_BANNER]
 
 _KEXINIT, _LEAST_KEXINIT_BYTES = 20, 200
 _KEY_EXCHANGE_BYTES = 500  # a server sends more than this before anything is encrypted
@@ -45,14 +47,19 @@ def mark_plain_logins(packets: Packets, rows: Column, openings: Column, found: M
     found.refusals[welcomes] = -1
     found.marks[welcomes] |= mark.LOGIN_ACCEPTED
     ports = packets.dst_port.take(rows)
-    passwords = (openings == _PASSWORD) & (ports == _FTP_PORT)
     # Some SSH clients send their banner and their key exchange together.
     long_banners = (openings == _SSH_BANNER) & (packets.payload_length.take(rows) >= _LEAST_KEXINIT_BYTES)
-    found.marks[rows[passwords | (long_banners & (ports == _SSH_PORT))]] |= mark.LOGIN_TRY
+    found.marks[rows[long_banners & (ports == _SSH_PORT)]] |= mark.LOGIN_TRY
 
 
 def mark_logins_by_port(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:
     """`rows` are TCP payloads."""
+    mark_lone_forms(packets, payloads, rows, found)
+    to_ftp = rows[packets.dst_port.take(rows) == _FTP_PORT]
+    for row, command in zip(to_ftp.tolist(), whole_heads(payloads, to_ftp), strict=True):
+        if command.startswith((b"USER ", b"PASS ")):
+            found.marks[row] |= mark.LOGIN_TRY
+            found.token[row] = crc32(command) << 32
     if len(to_ssh := rows[packets.dst_port.take(rows) == _SSH_PORT]):
         start = heads(payloads, to_ssh, 6)
         found.marks[to_ssh[(start[:, 0] == 0) & (start[:, 1] == 0) & (start[:, 5] == _KEXINIT)]] |= mark.LOGIN_TRY

@@ -1,11 +1,13 @@
 """Searches the beginnings of many payloads at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from peewit.columns import Column
-from peewit.decode.packets import Payloads, gather
+from peewit.decode.packets import Payloads
+
+KEPT_BYTES = 512  # of a payload; live capture keeps as many, so nothing may read further
 
 
 def word(text: bytes) -> int:
@@ -22,10 +24,11 @@ def heads(payloads: Payloads, rows: Column, width: int) -> Column:
     return _masked(payloads.head(rows, width), payloads.captured.take(rows))
 
 
-def tails(payloads: Payloads, rows: Column, width: int) -> Column:
-    """The last captured bytes of these payloads, likewise."""
-    captured = payloads.captured.take(rows)
-    return _masked(gather(payloads.data, payloads.start.take(rows) + np.maximum(captured - width, 0), width), captured)
+def whole_heads(payloads: Payloads, rows: Column) -> Iterator[bytes]:
+    """All that may be read of each of these payloads."""
+    data, starts = payloads.data.data, payloads.start.take(rows)
+    stops = starts + np.minimum(payloads.captured.take(rows), KEPT_BYTES)
+    return (data[start:stop].tobytes() for start, stop in zip(starts.tolist(), stops.tolist(), strict=True))
 
 
 def _masked(matrix: Column, lengths: Column) -> Column:

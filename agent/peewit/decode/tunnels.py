@@ -13,6 +13,7 @@ TUNNEL_HEADER = header(4, flags=(0, "u1"), more_flags=(1, "u1"), type=(2, ">u2")
 GRE_CHECKSUM, GRE_KEY, GRE_SEQUENCE, GRE_ACKNOWLEDGEMENT = 0x80, 0x20, 0x10, 0x80
 ERSPAN, ERSPAN_3 = 0x88BE, 0x22EB
 VXLAN_VALID = 0x08
+MOST_GRE_TUNNELS = 1024
 
 
 def open_tunnels(packets: Packets, payloads: Payloads) -> tuple[Column, Layer] | None:
@@ -54,3 +55,25 @@ def open_tunnels(packets: Packets, payloads: Payloads) -> tuple[Column, Layer] |
     )
     layer.advance(slice(None), np.select(conditions, sizes, 0), np.select(conditions, kinds, NOTHING))
     return rows, layer
+
+
+class ProvenTunnels:
+    """A GRE flood wraps UDP between made-up addresses, and entering it would blame those. A real tunnel soon carries
+    something else, and is entered from then on."""
+
+    def __init__(self) -> None:
+        self._ends: set[int] = set()
+
+    def are_real(self, packets: Packets, rows: Column, inner_protocol: Column) -> Column:
+        real = packets.protocol.take(rows) != GRE
+        if real.all():
+            return real
+        gre = np.flatnonzero(~real)
+        ends = packets.src_low.take(rows[gre]) * packets.dst_low.take(rows[gre])  # the same in both directions
+        tunnels, tunnel = np.unique(ends, return_inverse=True)
+        proven_at = np.where([one in self._ends for one in tunnels.tolist()], 0, len(rows))
+        proofs = np.flatnonzero(inner_protocol.take(gre) != UDP)
+        np.minimum.at(proven_at, tunnel[proofs], gre[proofs])
+        real[gre] = gre >= proven_at[tunnel]
+        self._ends.update(tunnels[proven_at < len(rows)][: max(MOST_GRE_TUNNELS - len(self._ends), 0)].tolist())
+        return real

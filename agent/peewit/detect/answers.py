@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peewit.addresses import address_text
-from peewit.columns import SECOND
+from peewit.addresses import address_text, within
+from peewit.columns import SECOND, Column
 from peewit.decode import marks as mark
 from peewit.detect.direct import forgery, recipient, sender
-from peewit.detect.network import Network
+from peewit.detect.network import PRIVATE, Network
 from peewit.detect.recent import Recent
 from peewit.detect.verdict import Finding, Host, Verdict
 from peewit.features.extractor import Step
@@ -16,40 +16,63 @@ from peewit.features.tables import NEVER, LastSeen
 from peewit.keys import key_of
 
 ANSWER_WAIT = 5  # seconds
+BLIND_GUESSES = 20  # answers a second to one port, each with an id that was not asked for
 _MOST_SERVERS = 256
 
 
 class DnsCheck:
-    def __init__(self) -> None:
+    def __init__(self, network: Network | None = None) -> None:
+        self._network = network
         self._queries = LastSeen(4096, ANSWER_WAIT, values=1)
         self._answers = LastSeen(4096, ANSWER_WAIT, values=2)
         self.tables = [self._queries.table, self._answers.table]
 
     def judge(self, step: Step) -> list[Verdict]:
-        at = np.flatnonzero(step.packets.marks & (mark.DNS_QUERY | mark.DNS_ANSWER) != 0)
+        packets = step.packets
+        at = np.flatnonzero(packets.marks & (mark.DNS_QUERY | mark.DNS_ANSWER) != 0)
         if not len(at):
             return []
-        packets = step.packets
-        tokens, seconds = packets.token.take(at), packets.clock.take(at) // SECOND
-        exchanges = key_of(packets.flow.take(at), tokens >> np.uint64(32))
         answers = packets.marks.take(at) & mark.DNS_ANSWER != 0
+        # The asker's MAC keeps apart the two legs of a query that a gateway, or a forger, passes on.
+        askers = np.where(answers, packets.dst_mac.take(at), packets.src_mac.take(at))
+        exchanges = key_of(packets.flow.take(at), packets.token.take(at) >> np.uint64(32), askers)
+        seconds = packets.clock.take(at) // SECOND
         # What comes before an exchange's first answer is its query, which tells whose answer is the true one.
-        _, asked = self._queries.swap(exchanges, seconds, packets.dst_mac.take(at) * ~answers)
-        at, tokens, seconds, exchanges, asked = (column[answers] for column in (at, tokens, seconds, exchanges, asked))
-        macs = packets.src_mac.take(at)
+        known, asked = self._queries.swap(exchanges, seconds, packets.dst_mac.take(at) * ~answers)
+        clashes = self._clashes(step, *(column[answers] for column in (at, exchanges, seconds, asked)))
+        return clashes + self._guesses(step, at[answers & (known == NEVER)])
+
+    def _clashes(self, step: Step, at: Column, exchanges: Column, seconds: Column, asked: Column) -> list[Verdict]:
+        tokens, macs = step.packets.token.take(at), step.packets.src_mac.take(at)
         unasked = (asked != 0) & (asked != macs)
         when, first_token, first_mac = self._answers.swap(exchanges, seconds, tokens, macs << np.uint64(1) | unasked)
         first_mac, first_unasked = first_mac >> np.uint64(1), first_mac & np.uint64(1) != 0
         clashes = np.flatnonzero((when != NEVER) & (first_token != tokens) & (first_mac != macs))
-        _, one_a_second = np.unique(key_of(macs[clashes], seconds[clashes].view(np.uint64)), return_index=True)
+        forgers = np.where(first_unasked, first_mac, macs).take(clashes)
+        _, one_a_second = np.unique(key_of(forgers, seconds[clashes].view(np.uint64)), return_index=True)
+        finding = Finding("answers_to_one_query", 2, 1)
+        return [_forged_dns(step, at[clashes[one]], forgers[one], finding) for one in np.sort(one_a_second)]
+
+    def _guesses(self, step: Step, unasked: Column) -> list[Verdict]:
+        """A forger who cannot see the query sends answers with one id after another."""
+        packets = step.packets
+        unasked = unasked[within(packets.src_high.take(unasked), packets.src_low.take(unasked), PRIVATE)]
+        if len(unasked) < BLIND_GUESSES:
+            return []
+        bursts = key_of(packets.flow.take(unasked), (packets.clock.take(unasked) // SECOND).view(np.uint64))
+        _, first, sizes = np.unique(bursts, return_index=True, return_counts=True)
         verdicts = []
-        for clash in np.sort(clashes[one_a_second]).tolist():
-            packet = int(at[clash])
-            forger = Host(None, int(first_mac[clash] if first_unasked[clash] else macs[clash]))
-            deed = f"forged DNS answers in the name of {address_text(sender(step, packet).address or 0)}"
-            finding = Finding("answers_to_one_query", 2, 1)
-            verdicts.append(forgery(step, packet, "dns", forger, recipient(step, packet), deed, finding))
+        for packet, size in sorted(zip(unasked[first].tolist(), sizes.tolist(), strict=True)):
+            if size >= BLIND_GUESSES and (mac := packets.src_mac[packet]):
+                verdict = _forged_dns(step, packet, mac, Finding("answers_without_query", size, 0))
+                if not (self._network and self._network.routes(sender(step, packet), verdict.second)):
+                    verdicts.append(verdict)
         return verdicts
+
+
+def _forged_dns(step: Step, packet: int, mac: int, finding: Finding) -> Verdict:
+    deed = f"forged DNS answers in the name of {address_text(sender(step, packet).address or 0)}"
+    return forgery(step, packet, "dns", Host(None, int(mac)), recipient(step, packet), deed, finding)
 
 
 @dataclass(slots=True)

@@ -7,7 +7,6 @@ import numpy as np
 
 from peewit.addresses import whole
 from peewit.columns import Column
-from peewit.decode.marks import MQTT
 from peewit.decode.packets import ARP, ICMP, ICMP6, TCP, UDP
 from peewit.detect.metadata import BENIGN
 from peewit.detect.model import Model
@@ -86,7 +85,6 @@ class Classifier:
         protocols, ports = rows.protocol.take(at), rows.ports[1].take(at)
         protocol = int(np.bincount(protocols, packets).argmax())
         last = rows.last.take(at)
-        is_mqtt = (rows.packets.marks.take(rows.first.take(at)) | rows.packets.marks.take(last)) & MQTT != 0
         second, kind = int(rows.second[at[0]]), self._kinds[number]
         # The row that speaks for the rest: of the surest, the one with the most going on.
         surest = at[chances == chances.max()]
@@ -102,9 +100,9 @@ class Classifier:
             source=_side(context, 0, at, packets),
             target=_side(context, 1, at, packets),
             packets=int(packets.sum()),
-            protocol="mqtt" if is_mqtt.mean() > 0.5 else _PROTOCOLS.get(protocol, "ip"),
+            protocol="mqtt" if context.is_mqtt.take(at).mean() > 0.5 else _PROTOCOLS.get(protocol, "ip"),
             support=float(weights.sum() + packets.sum() / _PACKETS_A_VOTE),
-            confidence=float(chances.mean()) * self._model.metadata.quality.get(f"precision_{kind}", 1),
+            confidence=float(chances.mean()),
             findings=partial(self._explain, example, number),
             ports=_busiest(ports, packets * (ports != 0)),
             could_be_reply=bool((context.looks_like_reply.take(at) | (protocols == ARP)).mean() > 0.5),

@@ -125,6 +125,7 @@ _FEATURES = [
     Feature("is_udp", "yes/no", "The flow is UDP", lambda c: c.is_udp),
     Feature("is_icmp", "yes/no", "The flow is ICMP", lambda c: (c.rows.protocol == ICMP) | (c.rows.protocol == ICMP6)),
     Feature("is_arp", "yes/no", "The flow is ARP or IPv6 neighbour discovery", lambda c: c.rows.protocol == ARP),
+    Feature("is_mqtt", "yes/no", "The flow is an MQTT connection", lambda c: c.is_mqtt),
     Feature("is_new", "yes/no", "The flow began in this window", lambda c: c.is_new),
     Feature("answered", "yes/no", "The server has answered with more than a refusal", lambda c: c.answered),
     Feature("refused", "yes/no", "The server's only answer was a reset or an ICMP error", lambda c: c.refused),
@@ -142,13 +143,13 @@ _FEATURES = [
     Feature(
         "target_stray_packets",
         "packets",
-        "Stray packets to the server from anyone, in 1-2 s",
+        "Stray packets to the server from anyone, in 1-2 s; a refused connection counts a quarter",
         lambda c: c.strays_to_host[0],
     ),
     Feature(
-        "target_stray_flows",
-        "flows",
-        "New flows of stray packets to the server from anyone, in 1-2 s",
+        "target_stray_kilobytes",
+        "kilobytes",
+        "Payload of stray packets to the server from anyone, in 1-2 s",
         lambda c: c.strays_to_host[1],
     ),
     Feature(
@@ -168,7 +169,25 @@ _FEATURES = [
         "target_requests",
         "requests",
         "Requests to this service from anyone, in 5-10 s",
-        lambda c: c.requests_to_service,
+        lambda c: c.requests_to_service[0],
+    ),
+    Feature(
+        "target_connections",
+        "connections",
+        "New connections to this service from anyone, in 5-10 s",
+        lambda c: c.requests_to_service[1],
+    ),
+    Feature(
+        "target_request_rate",
+        "requests",
+        "Requests to this service from anyone, in 1-2 s",
+        lambda c: c.request_rate,
+    ),
+    Feature(
+        "target_messages",
+        "messages",
+        "MQTT messages published to this broker by anyone, in 5-10 s",
+        lambda c: c.messages_to_service,
     ),
     Feature(
         "service_messages",
@@ -194,6 +213,12 @@ _FEATURES = [
         "logins",
         "Logins that the client began with this service and that were not seen to succeed, in 2-4 min",
         lambda c: c.service_use[2],
+    ),
+    Feature(
+        "service_logins_failed",
+        "logins",
+        "The larger of those two: a refusal cannot always be read, nor can a try",
+        lambda c: np.maximum(c.service_use[1], c.service_use[2]),
     ),
     Feature(
         "service_paths",
@@ -223,13 +248,13 @@ _FEATURES = [
     Feature(
         "source_hosts_probed",
         "hosts",
-        "Distinct hosts that the client tried in vain on this port, in 3-6 min",
-        lambda c: c.hosts_probed_on_port,
+        "Distinct hosts that the client tried in vain on this port, less three for each peer that answered, in 3-6 min",
+        lambda c: c.hosts_probed,
     ),
     Feature(
         "source_neighbours_probed",
         "hosts",
-        "Distinct hosts of the server's subnet that the client tried in vain, in 3-6 min",
+        "Those of them that are in the server's subnet",
         lambda c: c.neighbours_probed,
     ),
     Feature(
@@ -242,7 +267,7 @@ _FEATURES = [
         "source_port_focus",
         "share",
         "The part of those that are on this port: a sweep keeps to few ports, and peer-to-peer traffic does not",
-        lambda c: np.minimum(_ratio(c.hosts_probed_on_port, c.probes_by_client[0]), 1),
+        lambda c: np.minimum(_ratio(c.hosts_probed, c.probes_by_client[0]), 1),
     ),
     Feature(
         "source_probe_repeats",

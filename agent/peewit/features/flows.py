@@ -17,6 +17,8 @@ MOST_FLOWS = 49_152
 IDLE_SECONDS = 300
 FIRST_CLIENT_PORT = 1024
 _STREAM_BITS = 18  # a counter changes few of a token's 64 bits; random bytes change about 32, and a repeat none
+# By the number of changed bits: whether the packet changed at all, and in the low half whether it continues a stream.
+_PROGRESS = np.array([(bits > 0) << 32 | (0 < bits <= _STREAM_BITS) for bits in range(65)])
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Rows:
     parts_before: Column  # in earlier windows of the flow; zero for a new one
     started: Column  # the clock at the flow's first packet
     stream_packets: Column  # those that continue the one before, as in a stream
+    changed_packets: Column  # those that are not a repeat of the one before
 
     def __len__(self) -> int:
         return len(self.second)
@@ -108,15 +111,19 @@ class Rows:
     def parts_so_far(self) -> Column:
         return self.parts | self.parts_before
 
+    def owners(self, chosen: Column) -> tuple[Column, Column]:
+        """The chosen packets that have a row, in order of flow and time, and their rows."""
+        grouping = self.grouping
+        places = np.flatnonzero(chosen.take(grouping.order))
+        spans = np.searchsorted(grouping.starts, places, side="right") - 1
+        inside = np.flatnonzero(spans >= 0)
+        inside = inside[places.take(inside) < grouping.stops.take(spans.take(inside))]
+        return grouping.order.take(places.take(inside)), self._row_of_span.take(spans.take(inside))
+
     @cached_property
-    def row_of_packet(self) -> Column:
-        """Each packet's row; -1 for those held over or thinned out."""
-        grouping, steps = self.grouping, np.zeros(len(self.grouping.order) + 1, np.intp)
-        number = np.arange(1, len(self) + 1)
-        steps[grouping.starts.take(grouping.by_time)] = number
-        steps[grouping.stops.take(grouping.by_time)] -= number
-        rows = np.full(len(self.packets), -1)
-        rows[grouping.order] = np.cumsum(steps[:-1]) - 1
+    def _row_of_span(self) -> Column:
+        rows = np.empty(len(self), np.intp)
+        rows[self.grouping.by_time] = np.arange(len(self))
         return rows
 
 
@@ -129,7 +136,7 @@ class Flows:
     def follow(self, packets: Observed, grouping: Grouping) -> Rows:
         first = grouping.order.take(grouping.starts)
         side = packets.side.take(first)
-        parts, stream_packets = _parts_by_side(packets, grouping, first, side)
+        parts, *progress = _parts_by_side(packets, grouping, first, side)
         keys = packets.flow.take(first)
         flows = Spans(changes(keys))
         table, slots = self.table, self.table.slots(keys.take(flows.starts))
@@ -170,7 +177,7 @@ class Flows:
 
         columns = (
             *(grouping.seconds, grouping.weights, first, side != client_side, client_side),
-            *(_client_first(parts, client_side), _client_first(parts_before, client_side), started, stream_packets),
+            *(_client_first(parts, client_side), _client_first(parts_before, client_side), started, *progress),
         )
         return Rows(packets, grouping, *(column.take(grouping.by_time) for column in columns))
 
@@ -183,8 +190,8 @@ def _was_answered(table: Table) -> Column:
     return (table["parts"] & PLAIN != 0) & (table["parts"] >> 8 & PLAIN != 0)
 
 
-def _parts_by_side(packets: Observed, grouping: Grouping, first: Column, side: Column) -> tuple[Column, Column]:
-    """The parts that each row's sides played (the true side's in the high byte), and its stream packets."""
+def _parts_by_side(packets: Observed, grouping: Grouping, first: Column, side: Column) -> tuple[Column, ...]:
+    """The parts that each row's sides played (the true side's in the high byte), its stream and changed packets."""
     played = (packets.part.astype(np.uint16) << (packets.side.view(np.uint8) << 3)).take(grouping.order)
     parts = played.take(grouping.starts)
     sizes = grouping.stops - grouping.starts
@@ -194,13 +201,14 @@ def _parts_by_side(packets: Observed, grouping: Grouping, first: Column, side: C
         parts[several] = np.bitwise_or.reduceat(np.append(played, np.uint16(0)), edges)[::2]
 
     tokens = packets.token.take(grouping.order)
-    continues = np.zeros(len(tokens), np.int32)
-    continues[1:] = np.bitwise_count(tokens[1:] ^ tokens[:-1]) - np.uint8(1) < _STREAM_BITS
-    continues[grouping.starts] = 0
-    stream_packets = grouping.total(continues)
+    flipped = np.empty(len(tokens), np.uint8)
+    np.bitwise_count(tokens[1:] ^ tokens[:-1], out=flipped[1:])
+    flipped[grouping.starts] = 0
+    progress = grouping.total(_PROGRESS.take(flipped, mode="clip"))
+    stream_packets = progress & 0xFFFFFFFF
     streams = np.flatnonzero((stream_packets * 2 >= sizes) & (parts & _both(OPEN | ACCEPT | REFUSE) == 0))
     parts[streams[packets.protocol.take(first.take(streams)) == TCP]] |= EXCUSED
-    return parts, stream_packets
+    return parts, stream_packets, progress >> 32
 
 
 def _client_side(packets: Observed, first: Column, side: Column, parts: Column) -> Column:

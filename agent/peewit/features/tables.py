@@ -195,10 +195,10 @@ class Distinct:
         self._last = LastSeen(capacity, 2 * period)
         self.table = self._last.table
 
-    def amounts(self, things: Column, seconds: Column, weights: Column) -> tuple[Column, Column]:
+    def amounts(self, things: Column, seconds: Column) -> tuple[Column, Column]:
         """Two counters: things that are new in this period, and those among them that the last did not have."""
         age = seconds // self._period - self._last.swap(things, seconds)[0] // self._period
-        return weights * (age > 0), weights * (age > 1)
+        return age > 0, age > 1
 
     @staticmethod
     def count(counts: Counts) -> Column:

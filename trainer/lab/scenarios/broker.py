@@ -177,6 +177,23 @@ def steady(topic: str, *shapes: tuple[int, float]) -> Callable[[Stage, Connect],
     return act
 
 
+def three_sensors(stage: Stage) -> None:
+    def measure(host: Host) -> None:
+        client = Client(stage.target.ip, host.mac)
+        for _ in clients.paced(200 * 14, 200):
+            client.publish("plant/vibration", READING)
+
+    wait_all(host.start(measure, host) for host in stage.crowd(3, 3))
+
+
+def announce_one_by_one(stage: Stage, connect: Connect) -> None:
+    """A script that connects anew for each of its entities."""
+    for number in clients.paced(110, 50):
+        client = connect(_name(stage))
+        client.publish(f"homeassistant/sensor/script{number}/config", READING)
+        client.socket.close()
+
+
 def stale_password(stage: Stage, connect: Connect) -> None:
     for _ in range(60):
         connect("old-plug", login=(USER, "last-year")).socket.close()
@@ -276,6 +293,8 @@ ROWS = [
     quiet("quiet-mqtt-restart", "python", speaking(restart), seen(4, b"homeassistant/light"), takes=2),
     quiet("quiet-mqtt-snapshots", "python", speaking(SNAPSHOTS), seen(7, b"camera/snapshot"), takes=2),
     quiet("quiet-mqtt-200hz", "python", speaking(VIBRATION), seen(1000, b"plant/vibration"), takes=2),
+    quiet("quiet-mqtt-three-200hz", "python", three_sensors, seen(3000, b"plant/vibration"), sensor="target"),
+    quiet("quiet-mqtt-script", "python", speaking(announce_one_by_one), seen(100, b"sensor/script")),
     quiet("quiet-mqtt-200hz-tls", "python", speaking(VIBRATION, TLS), [Seen(1000, "tcp", port=TLS)]),
     quiet("quiet-mqtt-stale-password", "python", speaking(stale_password), refused(60), background=False, takes=2),
     quiet("quiet-mqtt-own-topics", "python", speaking(own_topics), seen(100, b"peewit/gateway")),

@@ -36,6 +36,38 @@ def wide_page(stage: Stage) -> None:
         time.sleep(3)
 
 
+def dashboard(stage: Stage) -> None:
+    """A page of sixty connections, loaded again and again: several files on each, or the same one on all."""
+    files, pause = stage.turn((4, 2), (0, 2.5))
+
+    def load(number: int) -> None:
+        paths = [f"/page{(number * files + more) % 60}.html?v={more}" for more in range(files)]
+        clients.fetch(stage.target.ip, 80, *paths or ["/"], gap=0.02)
+
+    for _ in range(5):
+        wait_all(stage.actor.start(load, number) for number in clients.paced(60, 300))
+        time.sleep(pause)
+
+
+def retry_storm(stage: Stage) -> None:
+    """Firmware that reconnects without a pause."""
+    stage.actor.call(clients.repeat, 3500, 300, clients.knock, stage.target.ip, 8883)
+
+
+def uplink_outage(stage: Stage) -> None:
+    """A phone tries every service that it knows, and none answers."""
+    addresses = [stage.net.outside(alive=False) for _ in range(30)]
+    for _ in range(3):
+        wait_all(stage.actor.start(clients.knock, addresses[number], 443, 3.5) for number in clients.paced(30, 10))
+
+
+def stopped_services(stage: Stage) -> None:
+    """A monitor goes on polling a host whose containers are down."""
+    for _ in range(6):
+        wait_all(stage.actor.start(clients.knock, stage.target.ip, port) for port in (80, 1880, 3000, 5432, 8086, 9090))
+        stage.skip(20)
+
+
 def name_bursts(stage: Stage) -> None:
     for _ in range(5):
         burst = clients.paced(stage.rng.randint(40, 130), 250)
@@ -143,6 +175,16 @@ def opened(least: int, distinct: str = "source_port") -> list[Seen]:
 ROWS = [
     outward("wide-page", "python", wide_page, opened(110), takes=4),
     outward("name-bursts", "python", name_bursts, [Seen(200, "udp", source_port=53)], takes=2),
+    routine("dashboard", "python", dashboard, opened(250), takes=2),
+    routine("retry-storm", "python", retry_storm, [Seen(3000, "tcp", SYN, 8883)], allowed="anomaly"),
+    outward("uplink-outage", "python", uplink_outage, opened(25, "target"), allowed="anomaly"),
+    routine("stopped-services", "python", stopped_services, opened(6, "port"), background=False),
+    routine("stale-basic-auth", "wget", again("wget -qO- --user {user} --password lapwing http://{target}/admin || true",
+            30, 1), answers(50, 401)),
+    routine("stale-ftp-password", "wget", again("wget -qO- -t 1 --user {user} --password lapwing "
+            "ftp://{target}/index.html || true", 15, 0.5), [Seen(15, "tcp", has=b"^530 ")], serve="ftp"),
+    routine("login-form-script", "wget", again("wget -qO- --post-data 'user={user}&password={password}' "
+            "http://{target}:8000/login || true", 30, 1), [Seen(30, "tcp", has=b"^POST /login")], serve="app"),
     routine("site-crawl", "wget", shell("wget -q -r -l 30 -w {gap} http://{target}/", ok=(8,), gap=(0.02, 0.3)),
             answers(55, 200), takes=2),
     routine("monitor", "python", monitor, [*opened(18, "target"), Seen(80, "udp", source_port=161)], sensor="mirror",

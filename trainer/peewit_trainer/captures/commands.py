@@ -1,7 +1,85 @@
-"""The trainer's commands that only make sense on captures."""
+"""The trainer's commands that only make sense on captures. Their libraries load when they run."""
 
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from peewit_trainer.cli.output import columns, note, show
 
-def add_commands(subparsers: Any) -> None:
-    pass
+
+def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
+    adapt = command("adapt", "make a model that is quiet on captures of your own ordinary traffic")
+    adapt.add_argument(
+        "files", nargs="+", type=Path, metavar="CAPTURE", help="pcap or pcapng files with no attack in them"
+    )
+    adapt.add_argument("--model", default="default", help="the model to start from (default)")
+    adapt.add_argument("--out", type=Path, required=True, metavar="FILE.onnx", help="where to write the new one")
+    adapt.set_defaults(run=_adapt)
+
+    rebuild = command("rebuild", "train the four shipped models, and write their model card")
+    rebuild.add_argument("--captures", action="append", type=Path, required=True, metavar="MANIFEST.csv")
+    rebuild.add_argument("--out", type=Path, required=True, metavar="FOLDER", help="where to write them")
+    rebuild.add_argument("--no-card", action="store_true", help="skip the card, which takes most of the time")
+    rebuild.set_defaults(run=_rebuild)
+
+
+def _adapt(args: Namespace) -> int:
+    from peewit.detect.model import Model, load_model
+    from peewit_trainer.captures.adapting import AttackRows, adapt, rules_of
+    from peewit_trainer.captures.scoring import new_pipeline, replay
+    from peewit_trainer.files import check_writable, write_atomically
+
+    check_writable(args.out)
+    before, attacks = load_model(args.model), AttackRows.load()
+    content, changes = adapt(before, args.files, attacks)
+    result: dict[str, Any] = {"changes": changes, "out": str(args.out)}
+    for when, model in ("before", before), ("after", Model(content, args.out.stem)):
+        incidents, caught = replay(new_pipeline(model), args.files)[0], attacks.caught(rules_of(model))
+        result[when] = {"incidents": len(incidents), "lab_attacks_caught": caught.total(), "by_class": caught}
+    write_atomically(args.out, content)
+    figures = [result["before"], result["after"]]
+    rows = [["", "before", "after"], ["incidents in your captures", *(str(one["incidents"]) for one in figures)]]
+    rows += [
+        [f"lab {kind} attacks caught", *(str(one["by_class"][kind]) for one in figures)]
+        for kind in sorted(figures[0]["by_class"])
+    ]
+    notes = [f"no threshold decides this, so check it or allow it: {alert.summary}" for alert in incidents]
+    lines = [*(changes or ["no threshold had to change"]), "", *columns(rows), "", f"wrote {args.out}"]
+    show(args.json, result, notes, lines)
+    return 0
+
+
+def _rebuild(args: Namespace) -> int:
+    from peewit.detect.model import Model
+    from peewit_trainer.captures import shipped, trials
+    from peewit_trainer.captures.adapting import ATTACK_ROWS, AttackRows
+    from peewit_trainer.captures.card import write_card
+    from peewit_trainer.captures.fitting import model_file, with_margin
+    from peewit_trainer.captures.rows import gather_examples, read_manifests
+    from peewit_trainer.files import check_writable, write_atomically
+
+    check_writable(args.out / "default.onnx")
+    captures = read_manifests(args.captures)
+    note(f"extracting rows from {len(shipped.for_training(captures))} captures")
+    recorded = gather_examples(shipped.for_training(captures), args.seed, shipped.VARIATIONS)
+    examples = with_margin(recorded, args.seed)
+    fitted = shipped.fit_shipped(examples, args.seed, note)
+    cards = {} if args.no_card else trials.left_out(captures, examples, fitted, args.seed, note)
+    files = {}
+    for name, model in fitted.items():
+        figures = trials.Scorecard([one for by_name in cards.values() for one in by_name[name].outcomes]).figures()
+        quality = {key: value for key, value in figures.items() if value is not None} if cards else {}
+        files[f"{name}.onnx"] = model_file(model, recorded, quality=quality)
+    if len(lab := recorded[recorded.origin == shipped.LAB]):
+        files[ATTACK_ROWS.name] = AttackRows.of(lab).as_bytes()
+    if cards:
+        note("measuring what each feature and the baselines add")
+        models = {name: Model(files[f"{name}.onnx"], name) for name in fitted}
+        costs = {n: (m, len(files[f"{n}.onnx"]), trials.nanoseconds_a_row(m, recorded)) for n, m in models.items()}
+        curve, home = trials.by_number_of_features(captures, examples), trials.home_trial(captures, examples)
+        files["README.md"] = write_card(costs, cards, curve, home).encode()
+    for name, content in files.items():
+        write_atomically(args.out / name, content)
+    show(args.json, {"files": list(files)}, [], [f"wrote {args.out / name}" for name in files])
+    return 0

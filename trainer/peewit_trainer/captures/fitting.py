@@ -1,62 +1,94 @@
 """Fits a model that leaves room for networks busier, and attackers slower, than any that were recorded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from peewit.detect.metadata import BENIGN
-from peewit_trainer.captures.rows import CONTEXT, LEAST_CONTEXT
-from peewit_trainer.data.dataset import Dataset
+from peewit_trainer.captures.rows import CONTEXT, FEATURES, LEAST_CONTEXT, Examples
+from peewit_trainer.captures.rules import FEATURES as EVIDENCE_FEATURES
+from peewit_trainer.captures.rules import RuleSearch, RuleTrees, Samples
+from peewit_trainer.data.dataset import Dataset, encode
 from peewit_trainer.models.export import export
 from peewit_trainer.models.fit import Fitted, fit_model
 
-BUSIER = 2.5  # benign rows are copied with their context up to this many times larger
-SLOWER = 2.0  # and attack rows with theirs up to this many times smaller
+BUSIER = 2.0  # each benign sample is copied with its context up to this many times larger
+SLOWER = 1.5  # and each attack's with its context up to this many times smaller
+RULES = "rules"
+
+# For the general learners, which see rows alone.
 BENIGN_WEIGHT = 20  # against one class of attack
 MINING_ROUNDS, MINING_BOOST = 3, 4
 THRESHOLD = 0.8
-TREE = {"max_leaf_nodes": 48, "criterion": "entropy", "min_samples_leaf": 20}
-NEIGHBOURS = {"points": 400}
+PARAMETERS: dict[str, dict[str, Any]] = {
+    "dt": {"max_leaf_nodes": 48, "criterion": "entropy", "min_samples_leaf": 20},
+    "knn": {"points": 400},
+}
 
 
-def with_margin(dataset: Dataset, seed: int) -> Dataset:
-    """Adds a rescaled copy of each row. Else a tree puts its thresholds right on the busiest benign row."""
-    assert dataset.weights is not None and dataset.groups is not None
-    random, benign = np.random.default_rng(seed), dataset.labels == BENIGN
-    columns = [dataset.features.index(name) for name in CONTEXT if name in dataset.features]
-    copy = dataset.values.copy()
-    factor = np.where(benign, BUSIER, 1 / SLOWER) ** random.random(len(dataset))
-    copy[:, columns] = np.round(copy[:, columns] * factor[:, None])
+def with_margin(examples: Examples, seed: int) -> Examples:
+    """Adds a rescaled copy of each sample. Else thresholds would sit right on the busiest benign row."""
+    columns = [FEATURES.index(name) for name in CONTEXT]
+    samples, sample = np.unique(examples.sample, return_inverse=True)
+    # The square root favours the far end of the range, which is the end that matters.
+    reach = np.sqrt(np.random.default_rng(seed).random(len(samples)))[sample]
+    factor = np.where(examples.label == BENIGN, BUSIER, 1 / SLOWER) ** reach
+    values = examples.values.copy()
+    values[:, columns] = np.round(values[:, columns] * factor[:, None])
     # What has become too small to call is an example of that.
-    faint = copy[:, columns].max(axis=1, initial=0) < LEAST_CONTEXT
-    weights = dataset.weights * np.where(benign, BENIGN_WEIGHT, 1)
-    return replace(
-        dataset,
-        values=np.vstack([dataset.values, copy]),
-        labels=np.concatenate([dataset.labels, np.where(faint, BENIGN, dataset.labels)]),
-        weights=np.tile(weights, 2),
-        groups=np.tile(dataset.groups, 2),
-    )
+    label = np.where(values[:, columns].max(axis=1) < LEAST_CONTEXT, BENIGN, examples.label)
+    return Examples.join([examples, replace(examples, values=values, label=label, sample=~examples.sample)])
 
 
-def fit_quiet(dataset: Dataset, kind: str, seed: int) -> Fitted:
-    """Fits, gives more weight to the benign rows that the model would flag, and fits again."""
+def for_general_learners(examples: Examples) -> Dataset:
+    dataset = examples.dataset()
     assert dataset.weights is not None
-    if kind != "dt":
-        return fit_model(dataset, kind, seed=seed, **NEIGHBOURS)
-    benign, weights = dataset.labels == BENIGN, dataset.weights.copy()
-    fitted = fit_model(dataset, kind, seed=seed, **TREE)
-    for _ in range(MINING_ROUNDS):
-        weights[benign & (fitted.predict(dataset.values) != BENIGN)] *= MINING_BOOST
-        fitted = fit_model(replace(dataset, weights=weights), kind, seed=seed, **TREE)
+    return replace(dataset, weights=dataset.weights * np.where(dataset.labels == BENIGN, BENIGN_WEIGHT, 1))
+
+
+def fit_quiet(examples: Examples, features: Sequence[str], kind: str, seed: int) -> Fitted:
+    """Hard negatives: the benign rows that a fit would flag weigh more in the next."""
+    dataset = for_general_learners(examples).columns(features)
+    assert dataset.weights is not None
+    fitted = fit_model(dataset, kind, seed=seed, **PARAMETERS[kind])
+    for _ in range(MINING_ROUNDS if kind == "dt" else 0):
+        dataset.weights[(dataset.labels == BENIGN) & (fitted.predict(dataset.values) != BENIGN)] *= MINING_BOOST
+        fitted = fit_model(dataset, kind, seed=seed, **PARAMETERS[kind])
     return fitted
 
 
-def make_model(dataset: Dataset, features: Sequence[str], kind: str, seed: int, **metadata: Any) -> bytes:
-    """The model file for rows that already have their margin."""
-    part = dataset.columns(features)
-    fitted = fit_quiet(part, kind, seed)
-    thresholds = {name: THRESHOLD for name in fitted.classes if name != BENIGN}
-    return export(fitted, part, thresholds=thresholds, **metadata)
+def _fit_rules(examples: Examples, features: Sequence[str]) -> Fitted:
+    _, first, sample = np.unique(examples.sample, return_index=True, return_inverse=True)
+    _, capture = np.unique(examples.capture[first], return_inverse=True)
+    share = (1 / np.bincount(capture)[capture])[sample]
+    worth = share / np.maximum(np.bincount(sample, examples.label != BENIGN)[sample], 1)
+    samples = Samples(examples.values[:, [FEATURES.index(name) for name in features]], sample, share, worth)
+    shows = samples.rows.max(axis=1) >= LEAST_CONTEXT  # no rule can fire on the rest
+    rules = RuleSearch(list(features), LEAST_CONTEXT).rules(samples[shows], examples.label[shows])
+    data = RuleTrees(list(features), [], rules).as_data()
+    return from_rules(data, encode(examples.label)[0].tolist(), gain=round(sum(rule.gain for rule in rules), 2))
+
+
+def from_rules(rules: list[dict[str, Any]], classes: list[str], **notes: Any) -> Fitted:
+    """A model that reads only the features that these rules name."""
+    used = list(dict.fromkeys(name for rule in rules for name, _, _ in rule["if"]))
+    return Fitted(RULES, used, classes, [], RuleTrees.from_data(used, classes, rules), {"rules": rules} | notes)
+
+
+def shrinking_rules(examples: Examples) -> Iterator[Fitted]:
+    """Models of ever fewer features. Each drops the feature that the one before could best do without."""
+    fitted = _fit_rules(examples, EVIDENCE_FEATURES)
+    yield fitted
+    while len(fitted.features) > 1:
+        without = ([other for other in fitted.features if other != name] for name in fitted.features)
+        counting = (features for features in without if set(features) & set(CONTEXT))
+        fitted = max((_fit_rules(examples, features) for features in counting), key=lambda one: one.settings["gain"])
+        yield fitted
+
+
+def model_file(fitted: Fitted, examples: Examples, **metadata: Any) -> bytes:
+    threshold = 0.5 if fitted.kind == RULES else THRESHOLD
+    thresholds = {name: threshold for name in fitted.classes if name != BENIGN}
+    return export(fitted, examples.dataset(), thresholds=thresholds, **metadata)

@@ -11,10 +11,10 @@ from peewit.capture.frames import PADDING
 from peewit.columns import SECOND, Column
 from peewit.decode.decoder import Decoder
 from peewit.decode.packets import ARP, Packets, Payloads, gather
+from peewit.decode.text import KEPT_BYTES
 from peewit.labels.manifest import Capture
 
 MOST_PACKETS = 100_000
-_KEPT_PAYLOAD = 512  # bytes; as much as live capture keeps
 _LINK_HEADER = 14
 
 
@@ -33,9 +33,9 @@ class Recording:
         decoder, parts, count = Decoder(), [], 0
         for frames in CaptureFiles([capture.path]):
             packets, payloads = decoder.decode(frames)
-            captured = np.minimum(payloads.captured, _KEPT_PAYLOAD)
-            heads = gather(payloads.data, payloads.start, _KEPT_PAYLOAD)
-            parts.append((packets, heads[np.arange(_KEPT_PAYLOAD) < captured[:, None]], captured))
+            captured = np.minimum(payloads.captured, KEPT_BYTES)
+            heads = gather(payloads.data, payloads.start, KEPT_BYTES)
+            parts.append((packets, heads[np.arange(KEPT_BYTES) < captured[:, None]], captured))
             if (count := count + len(packets)) >= MOST_PACKETS:
                 break
         if not count:
@@ -65,7 +65,7 @@ class Recording:
 
     def snapped(self, length: int) -> Self:
         room = np.maximum(length - _LINK_HEADER - self.packets.header_length, 0)
-        room[self.packets.protocol == ARP] = _KEPT_PAYLOAD
+        room[self.packets.protocol == ARP] = KEPT_BYTES
         return replace(self, captured=np.minimum(self.captured, room))
 
     def busiest_sender(self, among: Column | None = None) -> int | None:

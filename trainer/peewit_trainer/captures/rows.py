@@ -41,7 +41,8 @@ _PRUNE_AT = 100_000
 class Examples(Columns):
     values: Column
     label: Column
-    capture: Column  # its name
+    sample: Column  # int64: one number for each variation of each capture
+    capture: Column  # its path
     origin: Column
     background: Column  # the origin of what it was laid over, or its own
 
@@ -79,11 +80,11 @@ def gather_examples(captures: Sequence[Capture], seed: int, variations: int) -> 
     backgrounds = [capture for capture in captures if capture.category == BENIGN]
     parts = []
     for capture in captures:
-        if capture.category == "spoofing" or (capture.category == "anomaly" and _is_mqtt(capture)):
+        if capture.category == "spoofing" or (_is_mqtt(capture) and capture.category in ("anomaly", "recon")):
             continue  # facts for the direct checks; the flows of such an attacker are ordinary
         random = np.random.default_rng([seed, crc32(capture.name.encode())])
         steps = Intake(DetectionSettings()).steps(CaptureFiles([capture.path]))
-        parts.append(_sample(capture, steps, random, capture.origin))
+        parts.append(_sample(capture, steps, random))
         if variations and (recording := Recording.read(capture)):
             parts += [_varied(capture, recording, backgrounds, random) for _ in range(variations)]
     if not sum(map(len, parts)):
@@ -98,7 +99,7 @@ def _is_mqtt(capture: Capture) -> bool:
 def _varied(
     capture: Capture, recording: Recording, backgrounds: Sequence[Capture], random: np.random.Generator
 ) -> Examples:
-    benign, origin = capture.category == BENIGN, capture.origin
+    benign, origin = capture.category == BENIGN, None
     stretch, was = 2 ** random.uniform(-0.5, 0.5 if benign else 1), int(recording.packets.time[0])
     begins = _EPOCH + int(random.uniform(0, 720) * SECOND)
     recording = recording.retimed(stretch, was, begins)
@@ -129,12 +130,14 @@ def _steps(recording: Recording) -> Iterator[Step]:
     yield from extractor.finish()
 
 
-def _sample(capture: Capture, steps: Iterable[Step], random: np.random.Generator, background: str) -> Examples:
+def _sample(
+    capture: Capture, steps: Iterable[Step], random: np.random.Generator, background: str | None = None
+) -> Examples:
     benign, attack = (np.zeros((0, len(FEATURES)), np.float32) for _ in range(2))
     for step in steps:
         context = step.context
         values = catalogue.compute(context, FEATURES)
-        own = context.rows.packets.interface.take(context.rows.first) == 0 if background != capture.origin else True
+        own = context.rows.packets.interface.take(context.rows.first) == 0 if background else True
         shows = values[:, _CONTEXT_COLUMNS].max(axis=1, initial=0) >= LEAST_CONTEXT
         attack = np.vstack([attack, values[is_attack(capture, context.rows) & shows & own]])
         benign = np.vstack([benign, values[_is_benign(capture, context) & own]])
@@ -142,8 +145,11 @@ def _sample(capture: Capture, steps: Iterable[Step], random: np.random.Generator
             benign, attack = _pick_benign(benign, random, 20), _pick_attack(attack, random, 20)
     benign, attack = _pick_benign(benign, random, 1), _pick_attack(attack, random, 1)
     labels = np.repeat([BENIGN, KINDS.get(capture.category, "dos")], [len(benign), len(attack)])
-    names = (np.full(len(labels), name, object) for name in (str(capture.path), capture.origin, background))
-    return Examples(np.vstack([benign, attack]), labels, *names)
+    names = (
+        np.full(len(labels), name, object) for name in (str(capture.path), capture.origin, background or capture.origin)
+    )
+    sample = np.full(len(labels), random.integers(1 << 62))
+    return Examples(np.vstack([benign, attack]), labels, sample, *names)
 
 
 def _is_benign(capture: Capture, context: Context) -> Column:
@@ -154,7 +160,7 @@ def _is_benign(capture: Capture, context: Context) -> Column:
             return np.zeros(len(rows), bool)
         parties = capture.attackers.networks + capture.victims.networks
         involved = within(rows.highs[0], rows.lows[0], parties) | within(rows.highs[1], rows.lows[1], parties)
-        return ~involved & ~is_attack(capture, rows) & ~context.is_probe
+        return ~involved & ~is_attack(capture, rows) & context.answered
     sweeps = (rows.protocol == ARP) & (context.neighbours_probed > _LONGEST_ARP_ROUND)
     return ~sweeps & ~(context.is_probe & (capture.extra.get("allowed") == "recon"))
 

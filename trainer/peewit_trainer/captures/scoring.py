@@ -86,10 +86,14 @@ class Outcome:
         return f"late: {self.delay:.1f} s" if (self.delay or 0) > self.deadline else None
 
 
-def replay(model: Model, captures: Sequence[Capture]) -> tuple[list[Alert], float]:
+def new_pipeline(model: Model) -> Pipeline:
+    return Pipeline(model, DetectionSettings(), "evaluate", replay=True)
+
+
+def replay(pipeline: Pipeline, paths: Sequence[Path]) -> tuple[list[Alert], float]:
     """The incidents of these captures as one stream, and the seconds that it spans."""
-    pipeline, alerts, times = Pipeline(model, DetectionSettings(), "evaluate", replay=True), [], []
-    for frames in CaptureFiles([capture.path for capture in captures]):
+    alerts, times = [], []
+    for frames in CaptureFiles(paths):
         times += [int(frames.time.min()), int(frames.time.max())]
         alerts += pipeline.feed(frames)
     opened = [alert for alert in alerts + pipeline.finish() if alert.state == "open"]
@@ -97,7 +101,7 @@ def replay(model: Model, captures: Sequence[Capture]) -> tuple[list[Alert], floa
 
 
 def score_capture(model: Model, capture: Capture) -> Outcome:
-    incidents, seconds = replay(model, [capture])
+    incidents, seconds = replay(new_pipeline(model), [capture.path])
     began = capture.start
     if began is None and capture.category != BENIGN and (recording := Recording.read(capture)):
         times = recording.packets.time[recording.sent_by_attackers(capture)]

@@ -1,0 +1,119 @@
+"""The load on a server: packets that belong to no conversation, requests, and messages."""
+
+from functools import cached_property
+
+import numpy as np
+
+from peewit.columns import Column
+from peewit.decode import marks as mark
+from peewit.decode.marks import port_set
+from peewit.decode.packets import ARP, ICMP, ICMP6
+from peewit.features.context.states import SERVICE_PORTS, States
+from peewit.features.observed import OPEN
+from peewit.features.tables import Tally
+from peewit.keys import key_of
+
+FLOOD_PERIOD, REQUEST_PERIOD = 1, 5  # seconds
+
+# By protocol. An answer makes UDP or a tunnel a conversation, which it does not for a ping.
+_CARRIES_DATA = ~port_set(ICMP, ICMP6, ARP)
+_LEAST_STREAM_PAYLOAD = 100  # bytes a datagram; smaller ones with a counter are queries
+_STREAM_RATES = range(20, 3000)  # packets a second: from a telephone call to 30 Mbit/s of video
+_QUIC_PORT = 443
+REFUSALS_A_STRAY = 4
+
+
+class FloodMemory:
+    def __init__(self) -> None:
+        self.strays_by_host = Tally(4096, FLOOD_PERIOD, 2)
+        self.strays_by_port = Tally(4096, FLOOD_PERIOD)
+        self.request_rate = Tally(4096, FLOOD_PERIOD)
+        self.requests_by_client = Tally(8192, REQUEST_PERIOD)
+        self.requests_by_service = Tally(4096, REQUEST_PERIOD, 2)
+        self.messages_by_client = Tally(4096, REQUEST_PERIOD)
+        self.messages_by_service = Tally(1024, REQUEST_PERIOD)
+
+
+class Floods(States):
+    _floods: FloodMemory
+
+    @cached_property
+    def stray_packets(self) -> Column:
+        """The client's packets, unless they are part of a conversation or a stream."""
+        rows = self.rows
+        datagrams = ~self.is_tcp & _CARRIES_DATA.take(rows.protocol)
+        stray = rows.client_count * ~(self.established | (self.answered & datagrams))
+        at = np.flatnonzero((stray > 1) & datagrams & ~self.refused)
+        at = at[rows.client_payload.take(at) >= _LEAST_STREAM_PAYLOAD * stray.take(at)]
+        count, source = stray.take(at), rows.ports[0].take(at)
+        # An encrypted stream has no counter to show. It passes at a stream's rate, unless it poses as replies.
+        steady = (count >= _STREAM_RATES.start) & (count < _STREAM_RATES.stop)
+        steady &= (rows.changed_packets.take(at) * 2 >= count) & (~SERVICE_PORTS.take(source) | (source == _QUIC_PORT))
+        stray[at[steady | (rows.stream_packets.take(at) * 2 >= count)]] = 0
+        return stray
+
+    @cached_property
+    def _strays(self) -> Column:
+        return np.flatnonzero(self.stray_packets != 0)
+
+    @cached_property
+    def strays_to_host(self) -> Column:
+        """Packets, and their kilobytes."""
+        rows, at = self.rows, self._strays
+        # A device whose server is down may retry hundreds of times a second, and turning it away costs little.
+        turned_away = self.is_tcp & self.refused & (rows.parts_so_far & 0xFF == OPEN)
+        weight = rows.weight.take(at)
+        packets = self.stray_packets.take(at) * weight
+        packets *= np.where(turned_away.take(at), 1, REFUSALS_A_STRAY).astype(np.int32)
+        kilobytes = rows.client_payload.take(at) * weight // 1000
+        totals = self._add(self._floods.strays_by_host, at, key_of(rows.hosts[1].take(at)), packets, kilobytes)
+        totals[0] //= REFUSALS_A_STRAY
+        return totals
+
+    @cached_property
+    def strays_to_port(self) -> Column:
+        return self._load(self._floods.strays_by_port, self._strays, self.stray_packets)[0]
+
+    @cached_property
+    def requests(self) -> Column:
+        return np.maximum(self.marked(mark.REQUEST), self.connects)
+
+    @cached_property
+    def _asking(self) -> Column:
+        return np.flatnonzero(self.requests != 0)
+
+    @cached_property
+    def requests_by_client(self) -> Column:
+        at = self._asking
+        return self._add(self._floods.requests_by_client, at, self._client_and_service(at), self.requests.take(at))[0]
+
+    @cached_property
+    def request_rate(self) -> Column:
+        return self._load(self._floods.request_rate, self._asking, self.requests)[0]
+
+    @cached_property
+    def requests_to_service(self) -> Column:
+        """Requests, and the new connections among them."""
+        return self._load(self._floods.requests_by_service, self._asking, self.requests, self.connects)
+
+    @cached_property
+    def messages(self) -> Column:
+        return self._sum_of_few(self.rows.packets.messages)
+
+    @cached_property
+    def _publishing(self) -> Column:
+        return np.flatnonzero(self.messages != 0)
+
+    @cached_property
+    def messages_by_client(self) -> Column:
+        at = self._publishing
+        return self._add(self._floods.messages_by_client, at, self._client_and_service(at), self.messages.take(at))[0]
+
+    @cached_property
+    def messages_to_service(self) -> Column:
+        return self._load(self._floods.messages_by_service, self._publishing, self.messages)[0]
+
+    def _load(self, tally: Tally, at: Column, *amounts: Column) -> Column:
+        """Totals for each service, from all its clients."""
+        weight = self.rows.weight.take(at)
+        return self._add(tally, at, self._service(at), *(amount.take(at) * weight for amount in amounts))

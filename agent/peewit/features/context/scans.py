@@ -1,0 +1,112 @@
+"""What a client has tried in vain: how many ports of a host, and how many hosts on a port."""
+
+from functools import cached_property
+
+import numpy as np
+
+from peewit.addresses import is_group, subnet
+from peewit.columns import Column
+from peewit.decode.marks import port_set
+from peewit.decode.packets import LATER_FRAGMENT
+from peewit.features.context.states import SERVICE_PORTS, States
+from peewit.features.flows import FIRST_CLIENT_PORT
+from peewit.features.observed import CLOSE, DATA
+from peewit.features.tables import Distinct, Tally
+from peewit.keys import Groups, key_of
+
+PROBE_PERIOD = 180  # seconds
+
+_TRACEROUTE_PORTS = port_set(*range(33434, 33535))
+# Bytes of payload a packet, by port. A scanner has no reason to send more: a service's greeting, or next to nothing.
+_LARGEST_PROBE = np.where(SERVICE_PORTS, 200, 32).astype(np.int16)
+_LARGEST_PROBE[0] = 200
+_MOST_PROBE_PACKETS = 10  # in a window
+# Peers come and go. On a port above 1023, each host that answers excuses this many that do not.
+DEAD_PEERS_A_LIVE_ONE = 3
+
+
+class ScanMemory:
+    def __init__(self) -> None:
+        self.services = Distinct(16384, PROBE_PERIOD)
+        self.peers = Distinct(8192, PROBE_PERIOD)
+        self.by_pair = Tally(12288, PROBE_PERIOD, 2)
+        self.by_port = Tally(12288, PROBE_PERIOD, 2)
+        self.by_subnet = Tally(12288, PROBE_PERIOD, 2)
+        self.by_client = Tally(8192, PROBE_PERIOD, 3)
+
+
+class Scans(States):
+    _scans: ScanMemory
+
+    @cached_property
+    def is_probe(self) -> Column:
+        """The client asked for something that is not there, or that does not answer."""
+        rows = self.rows
+        probe = ~self.answered & ~self.looks_like_reply & (rows.parts & 0xFF != 0)
+        probe &= ~self.is_tcp | (rows.parts_so_far & (DATA | CLOSE) == 0)
+        probe &= ~is_group(rows.highs[1], rows.lows[1])
+        at = np.flatnonzero(probe)
+        port = rows.ports[1].take(at)
+        excused = rows.client_payload.take(at) > _LARGEST_PROBE.take(port) * rows.client_count.take(at)
+        excused |= self.is_udp.take(at) & _TRACEROUTE_PORTS.take(port)
+        excused |= rows.packets.fragment.take(rows.first.take(at)) == LATER_FRAGMENT
+        excused |= rows.client_count.take(at) > _MOST_PROBE_PACKETS
+        at = at[~excused]
+        # More flows to the same service in one second are a flood's, even if the client has also been scanning.
+        same_second = Groups(key_of(self._client_and_service(at), rows.second.take(at).view(np.uint64)))
+        probe[:] = False
+        probe[at.take(same_second.order.take(same_second.starts))] = True
+        return probe
+
+    @cached_property
+    def _probes(self) -> Column:
+        return np.flatnonzero(self.is_probe)
+
+    @cached_property
+    def _new_services(self) -> tuple[Column, Column]:
+        at = self._probes
+        return self._scans.services.amounts(self._client_and_service(at), self.rows.second.take(at))
+
+    @cached_property
+    def ports_probed(self) -> Column:
+        at = self._probes
+        pairs = key_of(*(hosts.take(at) for hosts in self.rows.hosts))
+        counts = self._scans.by_pair.add(pairs, self.rows.second.take(at), *self._new_services)
+        return self._spread(at, Distinct.count(counts)[None])[0]
+
+    @cached_property
+    def _sweeps(self) -> tuple[Column, Column, Column]:
+        """The probes and the answered peers: their rows, a key for client and port, and what each adds to a count."""
+        rows = self.rows
+        is_peer = self.is_new & self.answered & (rows.ports[1] >= FIRST_CLIENT_PORT)
+        at = np.flatnonzero(self.is_probe | is_peer)
+        peer = is_peer.take(at)
+        peers = at[peer]
+        amounts = np.empty((2, len(at)), np.int32)
+        amounts[:, ~peer] = self._new_services
+        amounts[:, peer] = self._scans.peers.amounts(self._client_and_service(peers), rows.second.take(peers))
+        amounts[:, peer] *= -DEAD_PEERS_A_LIVE_ONE
+        return at, key_of(rows.hosts[0].take(at), rows.ports[1].take(at), rows.protocol.take(at)), amounts
+
+    @cached_property
+    def hosts_probed(self) -> Column:
+        return self._count_hosts(self._scans.by_port, self._sweeps[1])
+
+    @cached_property
+    def neighbours_probed(self) -> Column:
+        at, keys, _ = self._sweeps
+        subnets = subnet(self.rows.highs[1].take(at), self.rows.lows[1].take(at))
+        return self._count_hosts(self._scans.by_subnet, key_of(keys, subnets))
+
+    def _count_hosts(self, tally: Tally, keys: Column) -> Column:
+        at, _, amounts = self._sweeps
+        count = Distinct.count(tally.add(keys, self.rows.second.take(at), *amounts))
+        return self._spread(at, (np.maximum(count, 0) * self.is_probe.take(at))[None])[0]
+
+    @cached_property
+    def probes_by_client(self) -> Column:
+        """Distinct services probed, and rows of probes."""
+        at, rows = self._probes, self.rows
+        amounts = *self._new_services, np.ones(len(at), bool)
+        counts = self._scans.by_client.add(key_of(rows.hosts[0].take(at)), rows.second.take(at), *amounts)
+        return self._spread(at, np.vstack([Distinct.count(counts), counts.total[2]]))

@@ -1,0 +1,76 @@
+"""One client's use of one service: connections held, logins, and web requests."""
+
+from functools import cached_property
+
+import numpy as np
+
+from peewit.columns import Column
+from peewit.decode import marks as mark
+from peewit.decode.logins import TELNET_PORTS
+from peewit.decode.marks import port_set
+from peewit.features.context.states import States
+from peewit.features.observed import CLOSE, DATA, REFUSE
+from peewit.features.tables import Distinct, Tally
+from peewit.keys import key_of
+
+SERVICE_PERIOD = 120  # seconds
+
+# Where a connection counts as a login, for want of anything better: Telnet, FTPS, RDP, VNC, and MQTT under TLS.
+_LOGIN_A_CONNECTION = port_set(*TELNET_PORTS, 990, 3389, 5900, 5901, 8883)
+_ENDED = (CLOSE | REFUSE) << 8 | CLOSE | REFUSE
+
+
+class ServiceMemory:
+    def __init__(self) -> None:
+        self.use = Tally(12288, SERVICE_PERIOD, 3)
+        self.credentials = Distinct(8192, SERVICE_PERIOD)
+        self.paths = Distinct(8192, SERVICE_PERIOD)
+        self.web = Tally(4096, SERVICE_PERIOD, 4)
+
+
+class Services(States):
+    _services: ServiceMemory
+
+    @cached_property
+    def service_use(self) -> Column:
+        """Connections left open, logins refused, and logins begun that were not seen to succeed."""
+        rows = self.rows
+        is_open = self.has_handshake & (rows.parts_so_far & _ENDED == 0)
+        was_open = self.has_handshake & self.was_established & (rows.parts_before & _ENDED == 0)
+        opened = is_open.view(np.int8) - was_open.view(np.int8)
+        speaks = self.has_handshake & (rows.parts & DATA != 0)
+        begins_login = speaks & (rows.parts_before & DATA == 0) & _LOGIN_A_CONNECTION.take(rows.ports[1])
+        # The same credentials again are a stale password, not a guess: they are no new try, and excuse a refusal.
+        askers, (_, fresh) = self._new_tokens(mark.LOGIN_TRY, self._services.credentials, shift=32)
+        guesses = np.bincount(askers[fresh], minlength=len(rows))
+        refusals = self._sum_of_few(rows.packets.refusals) - np.bincount(askers[~fresh], minlength=len(rows))
+        logins = begins_login + guesses - self.marked(mark.LOGIN_ACCEPTED)
+        unserved = speaks & is_open & (rows.parts_so_far >> 8 & DATA == 0)
+        at = np.flatnonzero(unserved | ((opened | refusals | logins) != 0))
+        amounts = (amount.take(at) for amount in (opened, refusals, logins))
+        totals = self._services.use.add(self._client_and_service(at), rows.second.take(at), *amounts).total
+        return self._spread(at, np.maximum(totals, 0))
+
+    @cached_property
+    def web_use(self) -> Column:
+        """Distinct paths asked for, error replies, and requests that hold an injection."""
+        rows = self.rows
+        _, marks, owners = self._marked_packets
+        at = np.unique(owners[marks & (mark.HTTP_REQUEST | mark.HTTP_ERROR | mark.INJECTION) != 0])
+        askers, fresh = self._new_tokens(mark.HTTP_REQUEST, self._services.paths, shift=0)
+        counted = (
+            askers[fresh[0]],
+            askers[fresh[1]],
+            *(owners[marks & bit != 0] for bit in (mark.HTTP_ERROR, mark.INJECTION)),
+        )
+        amounts = (np.bincount(np.searchsorted(at, these), minlength=len(at)) for these in counted)
+        counts = self._services.web.add(self._client_and_service(at), rows.second.take(at), *amounts)
+        return self._spread(at, np.vstack([Distinct.count(counts), counts.total[2:]]))
+
+    def _new_tokens(self, bit: int, seen: Distinct, shift: int) -> tuple[Column, tuple[Column, Column]]:
+        """The rows of the packets with this mark, and whether 32 bits of each one's token are new to its service."""
+        packets, marks, owners = self._marked_packets
+        at = np.flatnonzero(marks & bit)
+        at = at.take(np.argsort(owners.take(at), kind="stable"))
+        askers, tokens = owners.take(at), (self.rows.packets.token.take(packets.take(at)) >> shift).astype(np.uint32)
+        return askers, seen.amounts(key_of(self._client_and_service(askers), tokens), self.rows.second.take(askers))
