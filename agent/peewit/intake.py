@@ -1,7 +1,7 @@
 """The first half of the pipeline: frames in, steps of rows out."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -20,19 +20,22 @@ class Intake:
         self.decoder, self.extractor = Decoder(), Extractor(settings.mqtt_ports)
         self.packets = self.shed = 0
         self.crowd_limit: int | None = None  # packets a batch that one flood keeps, when shedding
-        self._own_sessions: deque[tuple[int, int, int, int]] = deque(maxlen=4)
+        # The latest connections of each: one's reconnecting must not push out the other's.
+        self._own_sessions: dict[str, tuple[tuple[int, int, int, int], ...]] = {"publisher": (), "subscriber": ()}
 
     def reconfigure(self, settings: DetectionSettings) -> None:
         self.extractor.mqtt.ports.plain = settings.mqtt_ports
 
-    def ignore_session(self, local_ip: str, local_port: int, remote_ip: str, remote_port: int) -> None:
+    def ignore_session(
+        self, local_ip: str, local_port: int, remote_ip: str, remote_port: int, role: str = "publisher"
+    ) -> None:
         local, remote = (parse_address(address) & (1 << 64) - 1 for address in (local_ip, remote_ip))
-        self._own_sessions.append((local, local_port, remote, remote_port))
+        self._own_sessions[role] = *self._own_sessions[role][-3:], (local, local_port, remote, remote_port)
 
     def feed(self, frames: Frames) -> Iterator[Step]:
         self.packets += len(frames)
         packets, payloads = self.decoder.decode(frames)
-        if self._own_sessions and (own := self._is_own(packets)).any():
+        if any(self._own_sessions.values()) and (own := self._is_own(packets)).any():
             packets, payloads = _only(np.flatnonzero(~own), packets, payloads)
         if self.crowd_limit is not None:
             rows = survivors(packets, self.crowd_limit)
@@ -48,7 +51,7 @@ class Intake:
 
     def _is_own(self, packets: Packets) -> Column:
         own = np.zeros(len(packets), bool)
-        for local, local_port, remote, remote_port in tuple(self._own_sessions):
+        for local, local_port, remote, remote_port in chain(*self._own_sessions.values()):
             for ends in (local, local_port, remote, remote_port), (remote, remote_port, local, local_port):
                 rows = np.flatnonzero((packets.src_port == ends[1]) & (packets.dst_port == ends[3]))
                 own[rows[(packets.src_low.take(rows) == ends[0]) & (packets.dst_low.take(rows) == ends[2])]] = True

@@ -127,6 +127,8 @@ class Pipeline:
 
     @property
     def learning(self) -> bool:
+        if self._watcher and not self.packets:
+            return self._watcher.census.learning
         return self._detectors.baselines.learning
 
     def set_level(self, level: int) -> None:

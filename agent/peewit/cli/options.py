@@ -31,6 +31,9 @@ def add_live(parser: argparse.ArgumentParser) -> None:
         help="also capture frames addressed to other hosts (default: yes)",
     )
     parser.add_argument("--filter", metavar="BPF", help="capture only what this tcpdump expression matches")
+    parser.add_argument(
+        "--watch-broker", action="store_true", default=None, help="subscribe to --broker and judge its messages"
+    )
     parser.add_argument("--state-dir", type=Path, metavar="DIR", help="keep what is learned and waiting alerts there")
 
 

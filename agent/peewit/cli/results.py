@@ -55,7 +55,8 @@ def undecoded_note(undecoded: Counter[str]) -> str:
 def summary(pipeline: "Pipeline", seconds: float, dropped: int = 0) -> str:
     """The outcome in one line, which never says "no incidents" without saying what went unexamined."""
     found = counted(pipeline.incidents, "incident") if pipeline.incidents else "No incidents"
-    parts = [f"{found} in {counted(pipeline.packets, 'packet')} ({seconds:,.1f} s)."]
+    heard = f" and {counted(pipeline.messages, 'message')}" if pipeline.messages else ""
+    parts = [f"{found} in {counted(pipeline.packets, 'packet')}{heard} ({seconds:,.1f} s)."]
     if pipeline.undecoded:
         parts.append(undecoded_note(pipeline.undecoded))
     if pipeline.shed:

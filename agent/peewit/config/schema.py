@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 NEED_RESTART = (
     *("sensor", "interfaces", "promiscuous", "filter", "state_dir", "json_output", "stats", "health_file"),
     *("broker", "broker_user", "broker_password_file", "broker_ca_file", "broker_cert_file", "broker_key_file"),
-    "spool_limit",
+    *("spool_limit", "watch_broker", "watch_topics"),
 )
 
 
@@ -28,6 +28,14 @@ def _topic_level(name: str) -> str:
     if not re.fullmatch(r"[^/+#]{1,80}", name) or not name.isprintable():
         raise ValueError("a sensor's name is 1 to 80 printable characters without /, + or #")
     return name
+
+
+def _topic_filter(text: str) -> str:
+    if not re.fullmatch(r"((\+|[^/+#]*)/)*(#|\+|[^/+#]*)", text) or not 0 < len(text) <= 1000 or not text.isprintable():
+        raise ValueError("expected a topic filter, in which + is a whole level and # the whole last level")
+    if text.startswith("$share/"):
+        raise ValueError("a shared subscription would take messages away from its other members")
+    return text
 
 
 class Config(DetectionSettings):
@@ -72,6 +80,11 @@ class Config(DetectionSettings):
     broker_cert_file: Path | None = Field(None, description="A client certificate, as PEM")
     broker_key_file: Path | None = Field(None, description="Its key, unless the certificate's file holds it")
     spool_limit: int = Field(50_000, ge=1, le=1_000_000, description="How many alerts may wait for the broker")
+
+    watch_broker: bool = Field(False, description="Have `run` subscribe to the broker and judge its messages")
+    watch_topics: list[Annotated[str, AfterValidator(_topic_filter)]] = Field(
+        ["#", "$SYS/#"], min_length=1, max_length=64, description="The filters that it subscribes to"
+    )
 
     @model_validator(mode="after")
     def _tls_files_are_used(self) -> Self:

@@ -23,8 +23,9 @@ class Health(BaseModel):
     packets_per_second: float
     dropped_per_second: float
     packets: int = Field(description="Frames read")
+    messages: int = Field(0, description="Messages heard as a subscriber to the broker")
     undecoded: int = Field(description="Frames that could not be decoded")
-    dropped: int = Field(description="Frames that the kernel dropped before they were read")
+    dropped: int = Field(description="Frames that the kernel dropped unread, and messages that were not judged in time")
     shed: int = Field(description="Frames left unexamined to keep within the budget")
     incidents: int = Field(description="Incidents opened")
     open_incidents: int

@@ -93,7 +93,8 @@ class Trial:
                     pass
         if blindness := [why for source in self._sources for why in source.blindness()]:
             raise PeewitError("; ".join(blindness))
-        return f"{counted(self._pipeline.packets, 'packet')} in {LISTEN_SECONDS:g} s"
+        heard = f" and {counted(self._pipeline.messages, 'message')}" if self._config.watch_broker else ""
+        return f"{counted(self._pipeline.packets, 'packet')}{heard} in {LISTEN_SECONDS:g} s"
 
 
 CHECKS: list[Callable[[Trial], str]] = [

@@ -71,6 +71,7 @@ class Sensor:
     def counts(self) -> dict[str, int]:
         return {
             "packets": self.pipeline.packets,
+            "messages": self.pipeline.messages,
             "undecoded": self.pipeline.undecoded.total(),
             "shed": self.pipeline.shed,
             "incidents": self.pipeline.incidents,

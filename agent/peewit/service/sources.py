@@ -55,13 +55,21 @@ def _interfaces(config: Config, pipeline: Pipeline, cleanup: ExitStack) -> Sourc
     return Interfaces(config, pipeline, cleanup) if config.interfaces else None
 
 
+def _broker(config: Config, pipeline: Pipeline, cleanup: ExitStack) -> Source | None:
+    if not config.watch_broker:
+        return None
+    from peewit.watch.source import BrokerSource
+
+    return BrokerSource(config, pipeline, cleanup)
+
+
 # Each gives None when it is switched off. Only the first that is on may wait; the others are drained after it.
-SOURCES: list[Callable[[Config, Pipeline, ExitStack], Source | None]] = [_interfaces]
+SOURCES: list[Callable[[Config, Pipeline, ExitStack], Source | None]] = [_interfaces, _broker]
 
 
 def open_sources(config: Config, pipeline: Pipeline, cleanup: ExitStack) -> list[Source]:
     unmap_startup_code()  # before the rings add their memory
     sources = [source for make in SOURCES if (source := make(config, pipeline, cleanup))]
     if not sources:
-        raise PeewitError("nothing to listen to; give --interface NAME, or set `interfaces`")
+        raise PeewitError("nothing to listen to; give --interface NAME or --watch-broker, or set `interfaces`")
     return sources

@@ -37,6 +37,10 @@ class Census:
         self.names: tuple[dict[int, bool], dict[int, bool]] = {}, {}
         self._period = self._announcements = self._alerts = 0
 
+    @property
+    def learning(self) -> bool:
+        return not any(habits.usual_rate for habits in self.habits.values())
+
     def count(self, traffic: Traffic, second: int) -> Count:
         if second // PERIOD != self._period:
             self._period, self._announcements, self._alerts = second // PERIOD, _ANNOUNCEMENTS, _ALERTS

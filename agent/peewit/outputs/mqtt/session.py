@@ -84,6 +84,7 @@ class Session:
         self.address = login.address
         self.members: list[Member] = []
         self.will: tuple[str, str] | None = None  # topic and payload; retained, and also sent on leaving
+        self.properties: Properties | None = None  # of the CONNECT, where the broker speaks MQTT 5
         self.problem: str | None = None  # why the last attempt failed, until one succeeds
         self.online = threading.Event()
         self._login = login
@@ -148,7 +149,8 @@ class Session:
         client.on_connect = lambda _client, _data, _flags, code, properties: answers.append((code, properties))
         if self.will:
             client.will_set(*self.will, qos=1, retain=True)
-        client.connect(self.address.host, self.address.port, KEEPALIVE_SECONDS, bind_port=self._announced_port())
+        asked = self.properties if client.protocol == MQTTProtocolVersion.MQTTv5 else None
+        client.connect(*self.address[:2], KEEPALIVE_SECONDS, bind_port=self._announced_port(), properties=asked)
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not answers and self._exchange(client):
             if time.monotonic() > deadline or self._stopping.is_set():
