@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from peewit_trainer.data.load import load_table
@@ -6,6 +7,7 @@ from peewit_trainer.names import PAPERS
 from peewit_trainer.papers.protocol import parts, without_duplicates
 from peewit_trainer.recipe import judge
 from peewit_trainer.select.methods import select
+from support.tables import write_csv
 
 
 def figures(result):
@@ -42,3 +44,15 @@ def test_rfes_five_on_rt_iot2022(shared):
     # scikit-learn's RFE gives 95.4 and 58.8 here.
     assert figures["accuracy"] > 0.95
     assert figures["macro_f1"] > 0.55
+
+
+def test_the_central_recipe_runs_on_cic_iot_2023_and_shows_what_its_clock_is_worth(train, tmp_path):
+    rng = np.random.default_rng(0)
+    names = ["flow_duration", "Header_Length", "Rate", "Srate", "rst_count", "Tot sum", "IAT", "label"]
+    for part in range(2):
+        labels = enumerate(["BenignTraffic", "DDoS-SYN_Flood", "DDoS-UDP_Flood", "Mirai-udpplain"])
+        rows = [[*rng.random(6), 8.3e7 + 1e4 * day, label] for day, label in labels for _ in range(40)]
+        write_csv(tmp_path / f"part-{part}.csv", [names, *rows])
+    result = figures(train("reproduce", "iot-five-features", "--data", tmp_path))
+    assert result["rfe 5, dt"]["ours"] == 100
+    assert result["rfe 5, dt, no leaks or duplicates"]["ours"] < 60

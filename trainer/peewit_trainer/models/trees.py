@@ -96,7 +96,7 @@ def _nodes_of(estimator: Any) -> Nodes:
 
 
 def _emit_trees(graph: Graph, rows: str, trees: list[Nodes], **attributes: Any) -> str:
-    lists: dict[str, list[Any]] = defaultdict(list)
+    lists: dict[str, Any] = defaultdict(list)
     for number, tree in enumerate(trees):
         count, branch = len(tree.is_leaf), ~tree.is_leaf
         # A threshold that rounded up to float32 would send the value just above it the wrong way.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from peewit_trainer.data.dataset import Dataset, encode
+from peewit_trainer.data.table import Table
 from peewit_trainer.models.fit import fit_model
 from peewit_trainer.papers.protocol import Figure, Reproduction, Run, parts, without_duplicates
 from peewit_trainer.prepare.transforms import apply_steps, fit_transforms
@@ -37,8 +38,10 @@ PUBLISHED = {
 
 
 def reproduce(run: Run) -> Reproduction:
-    found = run.find("RT_IOT2022")  # it has no class groups of the paper's, so it keeps its twelve classes
-    loaded = run.load([found], classes="original") if found else run.load(run.paths)
+    paths = [found] if (found := run.find("RT_IOT2022")) else run.paths
+    known = Table(paths, run.label).known
+    is_the_papers = bool(known and known.name.startswith("CIC-IoT-2023"))
+    loaded = run.load(paths, classes="grouped" if is_the_papers else "original")
     result = Reproduction()
     train, test = _scaled_parts(loaded.dataset, run.seed)
     for (method, size), published in PUBLISHED.items():
@@ -64,7 +67,7 @@ def reproduce(run: Run) -> Reproduction:
         result.figures.append(run.figure(f"{name}, dt, no leaks or duplicates", None, metrics, features))
     without = ", ".join([*leaks, "duplicate rows"])
     result.remarks.append(f"Without {without}, {len(honest):,} of {len(loaded.dataset):,} rows remain.")
-    if not (loaded.known and loaded.known.name.startswith("CIC-IoT-2023")):
+    if not is_the_papers:
         result.remarks.append(
             "The paper's figures are for CIC-IoT-2023, which this is not: the protocol is the same, the data not."
         )
