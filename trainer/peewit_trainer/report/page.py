@@ -87,6 +87,7 @@ def _recommendation(choice: Candidate | None, budget: Budget) -> Markup:
         *_section(f"Recommended: {choice.name}", why),
         tag("dl", *(tag("div", tag("dt", label), tag("dd", value)) for label, value in figures.items())),
         tag("p", "Features: " + ", ".join(choice.subset.features)),
+        tag("p", "To fit it, add the comparison's options for data, selection and models to:"),
         tag("code", f"peewit-train fit DATA {options}--model {choice.model} --out model.onnx"),
         class_="card",
     )
