@@ -79,6 +79,8 @@ class ArpCheck:
         verdicts = []
         for packet, second, *event in zip(*(column.take(notable).tolist() for column in columns), strict=True):
             address, mac, rival, was_pushed, was_aimed, has_moved = whole(*event[:2]), *event[2:7]
+            if not (rival or was_aimed or has_moved or (address, mac) in self._claims):
+                continue  # an announcement that nobody disputes
             claim = self._note(address, mac, second, rival, whole(*event[7:]) if has_moved else None)
             for seen, happened in (claim.pushes, was_pushed), (claim.aimed, was_aimed), (claim.takings, rival):
                 if happened and len(seen) < 100:

@@ -80,7 +80,7 @@ class Network:
 
     def routes(self, host: Host, second: int) -> bool:
         """Whether by this second the host's MAC had carried the traffic of other subnets than the host's."""
-        slot = int(self.table.find(key_of(np.array([host.mac], np.uint64)))[0])
+        slot = self.table.find(int(key_of(np.array([host.mac], np.uint64))[0]))
         if not slot or self.table["since"][slot] > second:
             return False
         if self.table["routes_from"][slot] <= second:

@@ -13,7 +13,7 @@ NEVER = -(1 << 40)  # the second at which an unknown key was last seen
 
 
 class Table:
-    """A hash table whose entries are rows of NumPy columns. Slot 0 is never used.
+    """Entries as rows of NumPy columns, sorted by key. Slot 0 is a blank that no key has.
 
     It only forgets in `trim`, which the caller runs at points fixed by the traffic, so that what is remembered does
     not depend on how the traffic was batched.
@@ -24,89 +24,52 @@ class Table:
     ) -> None:
         self.capacity, self.lifetime, self._worth_keeping = capacity, lifetime, worth_keeping
         self.forgotten = 0  # entries dropped before their time
-        self._used = 1
-        self._columns = {name: np.zeros(256, kind) for name, kind in {"key": "u8", "seen": "i8", **columns}.items()}
-        self._reindex(1)
+        self._columns = {name: np.zeros(1, kind) for name, kind in {"key": "u8", "seen": "i8", **columns}.items()}
+        self["seen"][0] = NEVER
 
     def __len__(self) -> int:
-        return self._used - 1
+        return len(self["key"]) - 1
 
     def __getitem__(self, name: str) -> Column:
-        return self._columns[name][: self._used]
+        return self._columns[name]
 
     def slots(self, keys: Column) -> Column:
-        """The slot of each of these distinct keys. A new one starts zeroed, and last seen `NEVER`."""
-        if (self._used + len(keys)) * 3 > len(self._index):
-            self._reindex(self._used + len(keys))
-        slots = self.find(keys)
-        new = np.flatnonzero(slots == 0)
+        """The slot of each of these distinct, sorted keys, until the next call. A new one starts as the blank."""
+        slots = self["key"][1:].searchsorted(keys) + 1
+        is_new = (self["key"].take(slots, mode="clip") != keys) | (slots > len(self))
+        new = is_new.nonzero()[0]
         if len(new):
-            first, self._used = self._used, self._used + len(new)
-            for name, column in self._columns.items():
-                if self._used > len(column):
-                    self._columns[name] = np.zeros((self._used * 3 // 2, *column.shape[1:]), column.dtype)
-                    self._columns[name][:first] = column[:first]
-                else:
-                    column[first : self._used] = 0
-            self["key"][first:] = keys.take(new)
-            self["seen"][first:] = NEVER
-            slots[new] = np.arange(first, self._used)
-            self._enter(first)
+            slots += is_new.cumsum() - is_new
+            places = slots.take(new)
+            sources = np.ones(len(self) + 1 + len(new), np.intp)
+            sources[0] = sources[places] = 0
+            sources.cumsum(out=sources)
+            sources[places] = 0
+            self._keep(sources)
+            self["key"][places] = keys.take(new)
         return slots
 
-    def find(self, keys: Column) -> Column:
-        """The slot of each key, or 0."""
-        known = self["key"]
-        places = (keys >> self._shift).view(np.int64)
-        slots = self._index.take(places).astype(np.intp)
-        astray = np.flatnonzero((known.take(slots) != keys) & (slots != 0))
-        places, keys = places.take(astray), keys.take(astray)
-        while len(astray):
-            places = self._next(places, keys)
-            slots[astray] = found = self._index.take(places)
-            again = np.flatnonzero((known.take(found) != keys) & (found != 0))
-            astray, places, keys = astray.take(again), places.take(again), keys.take(again)
-        return slots
+    def find(self, key: int) -> int:
+        """The key's slot, or 0."""
+        slot = int(self["key"].searchsorted(np.uint64(key), side="right")) - 1
+        return slot if self["key"][slot] == key else 0
 
     def trim(self, now: int, share: float) -> None:
         """Comes back under `share` of the capacity: forgets the expired, then the worthless, then the oldest."""
         capacity = int(self.capacity * share)
         if len(self) <= capacity:
             return
-        seen = self["seen"]
-        alive = seen >= now - self.lifetime
-        alive[0] = False
-        keep = np.flatnonzero(alive)
-        if (excess := len(keep) - capacity * 5 // 8) > 0:
-            rank = (seen + self._worth_keeping(self) * (self.lifetime + 1)).take(keep)
-            kept = keep[rank > np.partition(rank, excess - 1)[excess - 1]]
+        keep = (self["seen"] >= now - self.lifetime).nonzero()[0]
+        if (excess := len(keep) - capacity * 3 // 4) > 0:
+            rank = (self["seen"] + self._worth_keeping(self) * (self.lifetime + 1)).take(keep)
+            kept = keep.take((rank > np.partition(rank, excess - 1)[excess - 1]).nonzero()[0])
             self.forgotten += len(keep) - len(kept)
             keep = kept
-        for column in self._columns.values():
-            column[1 : len(keep) + 1] = column.take(keep, axis=0)
-        self._used = len(keep) + 1
-        self._reindex(capacity)
+        self._keep(np.append(0, keep))
 
-    def _reindex(self, room: int) -> None:
-        bits = max(room * 3, 1023).bit_length()
-        self._shift = np.uint64(64 - bits)
-        self._index = np.zeros(1 << bits, np.int32)
-        self._enter(1)
-
-    def _enter(self, first: int) -> None:
-        """Puts the slots from `first` on in the index."""
-        slots, keys = np.arange(first, self._used, dtype=np.int32), self["key"][first:]
-        places = (keys >> self._shift).view(np.int64)
-        while len(slots):
-            holders = self._index.take(places)
-            self._index[places] = np.where(holders == 0, slots, holders)
-            lost = np.flatnonzero(self._index.take(places) != slots)
-            slots, keys = slots.take(lost), keys.take(lost)
-            places = self._next(places.take(lost), keys)
-
-    def _next(self, places: Column, keys: Column) -> Column:
-        """Double hashing: an odd step visits every place."""
-        return (places + (keys.view(np.int64) >> 20 | 1)) & (len(self._index) - 1)
+    def _keep(self, slots: Column) -> None:
+        for name, column in self._columns.items():
+            self._columns[name] = column.take(slots, axis=0)
 
 
 class LastSeen:
@@ -119,6 +82,8 @@ class LastSeen:
 
     def swap(self, keys: Column, seconds: Column, *values: Column) -> list[Column]:
         """For rows in time order: the second of the key's previous row (or `NEVER`), then that row's values."""
+        if not len(keys):
+            return [seconds.copy(), *values]
         groups = Groups(keys)
         slots = self.table.slots(groups.keys.take(groups.starts))
         self.table["again"][slots] = (groups.sizes > 1) | (self.table["seen"].take(slots) != NEVER)
@@ -155,10 +120,12 @@ class Tally:
 
     @staticmethod
     def _counted_twice(table: Table) -> Column:
-        return (table["current"] + table["previous"]).max(axis=1) > 1
+        return sum(table["current"].T) + sum(table["previous"].T) > 2
 
     def add(self, keys: Column, seconds: Column, *amounts: Column) -> Counts:
         """Adds rows that are in time order."""
+        if not len(keys):
+            return Counts(*np.zeros((2, len(amounts), 0), np.int32))
         groups, table = Groups(keys), self.table
         slots = table.slots(groups.keys.take(groups.starts))
         seconds = seconds.take(groups.order)

@@ -57,6 +57,12 @@ class Floods(States):
         return np.flatnonzero(self.stray_packets != 0)
 
     @cached_property
+    def _stray_targets(self) -> Column:
+        """Everybody announces themselves to a group, so there each sender is counted alone."""
+        rows, at = self.rows, self._strays
+        return key_of(rows.hosts[1].take(at), rows.hosts[0].take(at) * self.to_group.take(at))
+
+    @cached_property
     def strays_to_host(self) -> Column:
         """Packets, and their kilobytes."""
         rows, at = self.rows, self._strays
@@ -66,7 +72,7 @@ class Floods(States):
         packets = self.stray_packets.take(at) * weight
         packets *= np.where(turned_away.take(at), 1, REFUSALS_A_STRAY).astype(np.int32)
         kilobytes = rows.client_payload.take(at) * weight // 1000
-        totals = self._add(self._floods.strays_by_host, at, key_of(rows.hosts[1].take(at)), packets, kilobytes)
+        totals = self._add(self._floods.strays_by_host, at, self._stray_targets, packets, kilobytes)
         totals[0] //= REFUSALS_A_STRAY
         return totals
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from peewit.addresses import is_group, subnet
+from peewit.addresses import subnet
 from peewit.columns import Column
 from peewit.decode.marks import port_set
 from peewit.decode.packets import LATER_FRAGMENT
@@ -44,7 +44,7 @@ class Scans(States):
         rows = self.rows
         probe = ~self.answered & ~self.looks_like_reply & (rows.parts & 0xFF != 0)
         probe &= ~self.is_tcp | (rows.parts_so_far & (DATA | CLOSE) == 0)
-        probe &= ~is_group(rows.highs[1], rows.lows[1])
+        probe &= ~self.to_group
         at = np.flatnonzero(probe)
         port = rows.ports[1].take(at)
         excused = rows.client_payload.take(at) > _LARGEST_PROBE.take(port) * rows.client_count.take(at)

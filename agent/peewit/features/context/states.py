@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from peewit.addresses import is_group
 from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import port_set
@@ -31,6 +32,10 @@ class States:
     @cached_property
     def is_udp(self) -> Column:
         return self.rows.protocol == UDP
+
+    @cached_property
+    def to_group(self) -> Column:
+        return is_group(self.rows.highs[1], self.rows.lows[1])
 
     @cached_property
     def is_mqtt(self) -> Column:
