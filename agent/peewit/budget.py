@@ -12,7 +12,7 @@ from peewit.memory import trim_heap
 
 MB = 1 << 20
 # Memory that the tables and batches may still take after start-up, in MB, at the top and at the lowest level.
-FULL_GROWTH, LEAST_GROWTH = 48, 26
+FULL_GROWTH, LEAST_GROWTH = 48, 27
 HIGH_WATER, LOW_WATER = 0.96, 0.9  # shares of the memory budget: step down above one, back up below the other
 # Unused CPU is saved up for this long, so any ten seconds use at most 1.1 times the budget, plus one batch.
 BURST_SECONDS = 1.0
@@ -68,7 +68,7 @@ class Budget:
         self._share = max_cpu / 100
         # A flood fills the tables within one window, too fast to react to: a tight budget never works above this.
         shortage = max(0.0, FULL_GROWTH - room) / (FULL_GROWTH - LEAST_GROWTH)
-        self._top_level = 1 + math.ceil(shortage * (self._max_level - 1)) if shortage else 0
+        self._top_level = min(1 + math.ceil(shortage * self._max_level), self._max_level) if shortage else 0
         self._move_to(max(self.level, self._top_level))
 
     def keep(self) -> None:

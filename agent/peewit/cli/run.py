@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 from peewit.cli import options, status
 from peewit.cli.results import stats_file, summary
+from peewit.cli.startup import loading, warm_up
 from peewit.service.signals import Signals
 from peewit.text import counted
 
@@ -20,16 +21,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     signals = Signals(hangup_reloads=True)
-    config = options.read_config(arguments)
+    with loading():
+        config = options.read_config(arguments)
 
-    from peewit.budget import Budget, process_meter
-    from peewit.pipeline import MAX_LEVEL
-    from peewit.service.loop import Service
-    from peewit.service.sensor import Sensor
-    from peewit.service.sources import open_sources
-    from peewit.service.state import state_path
+        from peewit.budget import Budget, process_meter
+        from peewit.pipeline import MAX_LEVEL
+        from peewit.service.loop import Service
+        from peewit.service.sensor import Sensor
+        from peewit.service.sources import open_sources
+        from peewit.service.state import state_path
 
-    sensor = Sensor(config, replay=False, state_dir=state_path(config))
+        sensor = Sensor(config, replay=False, state_dir=state_path(config))
+        warm_up()
     began = time.monotonic()
     with ExitStack() as cleanup:
         sources = open_sources(config, sensor.pipeline, cleanup)

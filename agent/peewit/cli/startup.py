@@ -1,4 +1,4 @@
-"""Keeps the garbage collector out of start-up."""
+"""Work that is best done once, at the start."""
 
 import gc
 from collections.abc import Iterator
@@ -14,3 +14,14 @@ def loading() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def warm_up() -> None:
+    """Does what libraries would put off until the first alert, when a flood fills the ring in a tenth of a second."""
+    import numpy as np
+
+    from peewit.incidents.alert import Alert, Evidence, Party
+
+    np.unique([0])  # imports numpy.ma
+    for model in (Party, Evidence, Alert):
+        model.model_rebuild()
