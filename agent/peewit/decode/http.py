@@ -75,6 +75,8 @@ def _read_request(request: bytes, seq: int) -> tuple[int, int]:
     marks, path, credentials, is_login_page = _read_request_line(head[:_LINE_BYTES].partition(b"\r")[0])
     if not marks:
         return 0, seq << 32
+    if b"${jndi" in head or b": () {" in head:  # Log4Shell and Shellshock come in headers
+        marks |= mark.INJECTION
     if body:
         form_marks, in_form = _read_form(body)
         marks, credentials = marks | form_marks, credentials + in_form

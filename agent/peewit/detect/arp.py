@@ -38,6 +38,7 @@ class _Claim:
     pushes: set[int] = field(default_factory=set)  # seconds with a claim that nobody had asked for
     aimed: set[int] = field(default_factory=set)  # those with such a reply sent to one host
     takings: set[int] = field(default_factory=set)  # seconds in which it took the address from another MAC
+    came_from: int | None = None  # the other address that the MAC last used
     returns: int = 0  # times that it came back to the address from another of its own
 
 
@@ -95,7 +96,7 @@ class ArpCheck:
             claim = _Claim(second)
         elif left is not None:
             claim.returns += 1
-        claim.last = second
+        claim.last, claim.came_from = second, claim.came_from if left is None else left
         self._claims[address, mac] = claim
         if rival and not claim.rival:
             theirs = self._claims.get((address, rival))
@@ -115,10 +116,10 @@ class ArpCheck:
             # An IPv6 host has several addresses as a matter of course.
             return len(claim.aimed) >= REPEATS and two_faced and address >> 64 == 0
         theirs = self._claims.get((address, claim.rival)) or _Claim(NEVER)
-        if len(claim.aimed) >= REPEATS:
+        if len(claim.aimed) >= REPEATS - two_faced:
             return len(claim.aimed) >= len(theirs.aimed)
         # A host with two interfaces on one link answers for both its addresses on both.
-        mirrored = other != address and (other, claim.rival) in self._claims
+        mirrored = (claim.came_from or 0, claim.rival) in self._claims
         insists = len(claim.takings) >= REPEATS or (len(claim.pushes) >= REPEATS and claim.returns > 0)
         louder = (len(claim.pushes), not claim.defends) > (len(theirs.pushes), claim.defends)
         return insists and louder and not mirrored

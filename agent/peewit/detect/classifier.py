@@ -80,7 +80,8 @@ class Classifier:
         self, step: Step, values: Column, number: int, subject: int | None, at: Column, chances: Column
     ) -> Verdict:
         context, rows = step.context, step.context.rows
-        weights = rows.weight.take(at)
+        # A sampled row stands for others of its flood, which need not be of any other kind.
+        weights = rows.weight.take(at) if self._kinds[number] == "dos" else np.ones(len(at), np.int32)
         packets = np.maximum(rows.client_count.take(at), 1) * weights
         protocols, ports = rows.protocol.take(at), rows.ports[1].take(at)
         protocol = int(np.bincount(protocols, packets).argmax())

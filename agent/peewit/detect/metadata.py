@@ -1,8 +1,8 @@
 """What a model file says about itself."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 METADATA_KEY = "peewit"  # the entry of the ONNX `metadata_props` that holds `ModelMetadata` as JSON
 FORMAT_VERSION = 1
@@ -12,15 +12,19 @@ BENIGN = "benign"
 
 
 class ModelMetadata(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     format_version: Literal[1] = 1
     kind: str = Field(description="The kind of model, such as dt or knn")
     features: list[str] = Field(min_length=1, description="The input's columns, in order")
     catalogue_version: int | None = Field(default=None, description="Null for a table's model that was never mapped")
     classes: list[str] = Field(min_length=2, description="The output's columns, in order")
-    thresholds: dict[str, float] = Field(
+    thresholds: dict[str, Annotated[float, Field(gt=0, le=1)]] = Field(
         default={}, description="Least probability that makes a verdict, by class; else 0.5"
     )
-    usual: dict[str, float] = Field(default={}, description="Each feature's usual value in the benign training rows")
+    usual: dict[str, Annotated[float, Field(ge=-1e38, le=1e38)]] = Field(
+        default={}, description="Each feature's usual value in the benign training rows"
+    )
     sources: list[str] = Field(default=[], description="The origins or tables it was trained on")
     quality: dict[str, float] = Field(default={}, description="Figures measured on data left out of training")
     validated: bool = Field(default=False, description="Whether it was trained or evaluated on captures")

@@ -25,7 +25,7 @@ class Model:
     def __init__(self, content: bytes, name: str) -> None:
         self.name = name
         self._session = open_session(content)
-        self.metadata = _read_metadata(self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY))
+        self.metadata = read_metadata(self._session.get_modelmeta().custom_metadata_map.get(METADATA_KEY))
         self._rows_a_call = 8192 if self.metadata.kind == "dt" else max(_WORKING_BYTES // len(content) // 4, 32)
         _check_features(self.metadata)
         try:
@@ -63,7 +63,7 @@ def load_model(name_or_file: str | Path) -> Model:
         raise PeewitError(f"model {name_or_file}: {error}") from error
 
 
-def _read_metadata(text: str | None) -> ModelMetadata:
+def read_metadata(text: str | None) -> ModelMetadata:
     if text is None:
         raise PeewitError("it has no peewit metadata; make models with peewit-train")
     try:
@@ -79,6 +79,8 @@ def _read_metadata(text: str | None) -> ModelMetadata:
 def _check_features(metadata: ModelMetadata) -> None:
     if unknown := [name for name in metadata.features if name not in catalogue.CATALOGUE]:
         raise PeewitError(f"it needs features that this peewit cannot compute: {', '.join(map(repr, unknown))}")
+    if len(set(metadata.classes)) < len(metadata.classes):
+        raise PeewitError("damaged metadata: a class is listed twice")
     if metadata.catalogue_version is None:
         raise PeewitError("it was trained on a table; tie its columns to the catalogue with peewit-train fit --map")
     if metadata.catalogue_version > catalogue.VERSION:

@@ -118,7 +118,7 @@ _FEATURES = [
         "The client's packets that are part of no conversation or stream",
         lambda c: c.stray_packets,
     ),
-    Feature("requests", "requests", "HTTP requests, UDP queries or a new connection", lambda c: c.requests),
+    Feature("requests", "requests", "HTTP requests, UDP queries, or one for a new conversation", lambda c: c.requests),
     Feature("messages", "messages", "MQTT messages that the client published", lambda c: c.messages),
     Feature("http_errors", "replies", "HTTP errors other than a refused login", lambda c: c.marked(mark.HTTP_ERROR)),
     Feature("is_tcp", "yes/no", "The flow is TCP", lambda c: c.is_tcp),

@@ -76,7 +76,7 @@ def _flow_key(
     source: Column, source_port: Column, destination: Column, destination_port: Column, protocol: Column
 ) -> tuple[Column, Column]:
     one, other = key_of(source, source_port), key_of(destination, destination_port)
-    return key_of((one ^ other) + np.minimum(one, other), protocol), one < other
+    return key_of(np.minimum(one, other) + protocol, np.maximum(one, other)), one < other
 
 
 def _join_quoted_flows(observed: Observed, payloads: Payloads, errors: Column, recipients: Column) -> None:

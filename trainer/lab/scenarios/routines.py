@@ -179,8 +179,8 @@ ROWS = [
     routine("retry-storm", "python", retry_storm, [Seen(3000, "tcp", SYN, 8883)], allowed="anomaly"),
     outward("uplink-outage", "python", uplink_outage, opened(25, "target"), allowed="anomaly"),
     routine("stopped-services", "python", stopped_services, opened(6, "port"), background=False),
-    routine("stale-basic-auth", "wget", again("wget -qO- --user {user} --password lapwing http://{target}/admin || true",
-            30, 1), answers(50, 401)),
+    routine("stale-basic-auth", "wget", again("wget -qO- --user {user} --password lapwing "
+            "http://{target}/admin || true", 30, 1), answers(50, 401)),
     routine("stale-ftp-password", "wget", again("wget -qO- -t 1 --user {user} --password lapwing "
             "ftp://{target}/index.html || true", 15, 0.5), [Seen(15, "tcp", has=b"^530 ")], serve="ftp"),
     routine("login-form-script", "wget", again("wget -qO- --post-data 'user={user}&password={password}' "

@@ -94,7 +94,7 @@ def adapt(model: Model, paths: Sequence[Path], attacks: AttackRows) -> tuple[byt
             name, _, was = count = data["if"][0]
             count[2] = round(value * HEADROOM) + 0.5
             changes.append(
-                f"{data['kind']}: {name} reached {value:,.0f}, so now needs more than {count[2] - 0.5:,.0f} (was {was - 0.5:,.0f})"
+                f"{data['kind']}: {name} reached {value:,.0f}, so its threshold goes from {was:g} to {count[2]:g}"
             )
     kept = model.metadata.model_dump(include={"thresholds", "usual"})
     dataset = attacks.dataset([*model.metadata.sources, "its owner's captures"])

@@ -70,7 +70,7 @@ def _models(models: dict[str, tuple[Model, int, float]]) -> Iterator[str]:
         ),
     )
     default = models["default"][0].metadata
-    yield f"They were trained on these origins: {', '.join(default.sources)}. In `default`, the first rule that holds decides:"
+    yield f"Trained on: {', '.join(default.sources)}. In `default`, the first rule that holds decides:"
     yield _table(
         ["Kind", "When", "Confidence"],
         (

@@ -57,6 +57,7 @@ def _rebuild(args: Namespace) -> int:
     from peewit_trainer.captures.card import write_card
     from peewit_trainer.captures.fitting import model_file, with_margin
     from peewit_trainer.captures.rows import gather_examples, read_manifests
+    from peewit_trainer.captures.scoring import Scorecard
     from peewit_trainer.files import check_writable, write_atomically
 
     check_writable(args.out / "default.onnx")
@@ -68,7 +69,7 @@ def _rebuild(args: Namespace) -> int:
     cards = {} if args.no_card else trials.left_out(captures, examples, fitted, args.seed, note)
     files = {}
     for name, model in fitted.items():
-        figures = trials.Scorecard([one for by_name in cards.values() for one in by_name[name].outcomes]).figures()
+        figures = Scorecard([one for by_name in cards.values() for one in by_name[name].outcomes]).figures()
         quality = {key: value for key, value in figures.items() if value is not None} if cards else {}
         files[f"{name}.onnx"] = model_file(model, recorded, quality=quality)
     if len(lab := recorded[recorded.origin == shipped.LAB]):

@@ -2,12 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from peewit.detect.metadata import BENIGN
-from peewit_trainer.captures.rows import CONTEXT, FEATURES, LEAST_CONTEXT, Examples
+from peewit_trainer.captures.rows import (
+    CONTEXT,
+    FEATURES,
+    LEAST_CONTEXT,
+    Examples,
+    gather_examples,
+    read_manifests,
+    trainable,
+)
 from peewit_trainer.captures.rules import FEATURES as EVIDENCE_FEATURES
 from peewit_trainer.captures.rules import RuleSearch, RuleTrees, Samples
 from peewit_trainer.data.dataset import Dataset, encode
@@ -46,6 +55,12 @@ def for_general_learners(examples: Examples) -> Dataset:
     dataset = examples.dataset()
     assert dataset.weights is not None
     return replace(dataset, weights=dataset.weights * np.where(dataset.labels == BENIGN, BENIGN_WEIGHT, 1))
+
+
+def load_training_dataset(manifests: list[Path], seed: int) -> Dataset:
+    """Rows for any selector and learner, from the captures that may be trained on."""
+    examples = gather_examples(trainable(read_manifests(manifests)), seed, variations=1)
+    return for_general_learners(with_margin(examples, seed))
 
 
 def fit_quiet(examples: Examples, features: Sequence[str], kind: str, seed: int) -> Fitted:

@@ -65,10 +65,9 @@ def read_manifests(manifests: Iterable[Path]) -> list[Capture]:
     return [capture for manifest in manifests for capture in read_manifest(manifest)]
 
 
-def load_dataset(manifests: list[Path], seed: int, variations: int = 0) -> Dataset:
-    """A sample of each capture's rows. With `variations` it is for training, and leaves out what may not be used."""
-    captures = read_manifests(manifests)
-    return gather_examples(trainable(captures) if variations else captures, seed, variations).dataset()
+def load_dataset(manifests: list[Path], seed: int) -> Dataset:
+    """A sample of each capture's rows as they were recorded."""
+    return gather_examples(read_manifests(manifests), seed, variations=0).dataset()
 
 
 def trainable(captures: Iterable[Capture]) -> list[Capture]:
@@ -88,7 +87,7 @@ def gather_examples(captures: Sequence[Capture], seed: int, variations: int) -> 
         if variations and (recording := Recording.read(capture)):
             parts += [_varied(capture, recording, backgrounds, random) for _ in range(variations)]
     if not sum(map(len, parts)):
-        raise PeewitError("the captures give no labelled rows: check the manifest's attackers, start and end")
+        raise PeewitError("the captures give no labelled rows: check the manifest's use, attackers, start and end")
     return Examples.join(parts)
 
 
@@ -117,7 +116,7 @@ def _varied(
             recording = recording.only(attacking)
     elif backgrounds and not benign and (attacker := recording.busiest_sender(attacking)):
         # The attacker becomes a real device, which goes on with its ordinary life.
-        below = backgrounds[random.integers(len(backgrounds))]
+        below = backgrounds[int(random.integers(len(backgrounds)))]
         if (background := Recording.read(below)) and (device := background.busiest_sender()):
             recording = recording.over(background.renamed(device, attacker), lead=random.uniform(0, 60))
             origin = below.origin

@@ -14,8 +14,7 @@ import numpy as np
 from peewit.detect.metadata import BENIGN
 from peewit_trainer.data.dataset import Array
 from peewit_trainer.models.graph import INT64, Graph
-from peewit_trainer.models.trees import Nodes
-from peewit_trainer.models.trees import _emit_trees as emit_trees
+from peewit_trainer.models.trees import Nodes, emit_trees
 
 ABOVE, AT_MOST = True, False
 # For each kind: the counts that can show it, and the conditions that may narrow each. The first kind whose tree fires

@@ -31,9 +31,11 @@ def load(args: Namespace, **overrides: Any) -> Loaded:
     if args.label or args.group or args.benign:
         raise PeewitError("--label, --group and --benign are for tables; captures have theirs in the manifest")
 
+    from peewit_trainer.captures.fitting import load_training_dataset
     from peewit_trainer.captures.rows import load_dataset
 
-    dataset = load_dataset(args.captures, args.seed)
+    learns = "transform" in args  # `evaluate` and `audit` have no such option
+    dataset = (load_training_dataset if learns else load_dataset)(args.captures, args.seed)
     dropped = [find_column(dataset.features, name) for name in options.get("drop", ())]
     dataset = dataset.columns([name for name in dataset.features if name not in dropped])
     if args.classes == "binary":

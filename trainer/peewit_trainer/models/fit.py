@@ -27,9 +27,12 @@ USUAL_TRANSFORMS = {"knn": ["yeo-johnson"], "mlp": ["yeo-johnson"], "nb": ["mdl"
 class Classifier(Protocol):
     input_type: type
 
-    def fit(self, rows: Array, target: Array, weights: Array | None) -> None: ...
     def predict_proba(self, rows: Array) -> Array: ...
     def emit(self, graph: Graph, rows: str) -> str: ...
+
+
+class Learner(Classifier, Protocol):
+    def fit(self, rows: Array, target: Array, weights: Array | None) -> None: ...
 
 
 @dataclass
@@ -82,7 +85,7 @@ def fit_model(
     binned = bool(names) and names[-1] in ("equal-width", "mdl")
     settings = {"seed": seed, "transforms": names, "parameters": parameters}
     try:
-        classifier: Classifier
+        classifier: Learner
         if kind == "nb":
             classifier = NaiveBayes(range(len(dataset.features)) if binned else dataset.categorical, **parameters)
         else:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from peewit.detect.metadata import BENIGN, METADATA_KEY, ModelMetadata
-from peewit.detect.model import MAX_MODEL_BYTES, _read_metadata, model_path
+from peewit.detect.model import MAX_MODEL_BYTES, model_path, read_metadata
 from peewit.detect.runtime import open_session
 from peewit.errors import PeewitError
 from peewit_trainer.data.dataset import Array, Dataset, encode
@@ -58,7 +58,7 @@ def read_model(name_or_file: str) -> SavedModel:
             raise PeewitError(f"larger than the limit of {MAX_MODEL_BYTES >> 16} MB")
         content = path.read_bytes()
         notes = open_session(content).get_modelmeta().custom_metadata_map
-        return SavedModel(path, content, _read_metadata(notes.get(METADATA_KEY)))
+        return SavedModel(path, content, read_metadata(notes.get(METADATA_KEY)))
     except (PeewitError, OSError) as error:
         raise PeewitError(f"model {name_or_file}: {getattr(error, 'strerror', error)}") from error
 

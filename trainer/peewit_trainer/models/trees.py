@@ -47,7 +47,7 @@ class Tree(_Wrapped):
         table, line = np.unique(nodes.value[nodes.is_leaf].astype(np.float32), axis=0, return_inverse=True)
         nodes.value = np.zeros((len(nodes.is_leaf), 1))
         nodes.value[nodes.is_leaf, 0] = line.ravel()
-        leaf = graph.add("Cast", _emit_trees(graph, rows, [nodes]), to=INT64)
+        leaf = graph.add("Cast", emit_trees(graph, rows, [nodes]), to=INT64)
         return graph.add("GatherND", table, leaf)
 
 
@@ -62,7 +62,7 @@ class Forest(_Wrapped):
 
     def emit(self, graph: Graph, rows: str) -> str:
         trees = [_nodes_of(tree) for tree in self.estimator.estimators_]
-        return _emit_trees(graph, rows, trees, aggregate_function="AVERAGE")
+        return emit_trees(graph, rows, trees, aggregate_function="AVERAGE")
 
 
 class Boosting(_Wrapped):
@@ -86,7 +86,7 @@ class Boosting(_Wrapped):
                 trees.append(Nodes(nodes["is_leaf"] > 0, feature, threshold, left, right, value))
         # Not as `base_values`, which onnxruntime leaves off a class that no leaf gave a weight.
         base = np.pad(self.estimator._baseline_prediction.ravel(), (first, 0)).astype(np.float32)
-        return graph.add("Softmax", graph.add("Add", _emit_trees(graph, rows, trees), base), axis=1)
+        return graph.add("Softmax", graph.add("Add", emit_trees(graph, rows, trees), base), axis=1)
 
 
 def _nodes_of(estimator: Any) -> Nodes:
@@ -95,7 +95,7 @@ def _nodes_of(estimator: Any) -> Nodes:
     return Nodes(left < 0, tree.feature, tree.threshold, left, right, tree.value[:, 0, :])
 
 
-def _emit_trees(graph: Graph, rows: str, trees: list[Nodes], **attributes: Any) -> str:
+def emit_trees(graph: Graph, rows: str, trees: list[Nodes], **attributes: Any) -> str:
     lists: dict[str, Any] = defaultdict(list)
     for number, tree in enumerate(trees):
         count, branch = len(tree.is_leaf), ~tree.is_leaf

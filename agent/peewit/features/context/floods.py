@@ -58,9 +58,11 @@ class Floods(States):
 
     @cached_property
     def _stray_targets(self) -> Column:
-        """Everybody announces themselves to a group, so there each sender is counted alone."""
+        """Everybody announces themselves to a group and asks for the gateway, so there each sender counts alone."""
         rows, at = self.rows, self._strays
-        return key_of(rows.hosts[1].take(at), rows.hosts[0].take(at) * self.to_group.take(at))
+        return key_of(
+            rows.hosts[1].take(at), rows.hosts[0].take(at) * (self.to_group | (rows.protocol == ARP)).take(at)
+        )
 
     @cached_property
     def strays_to_host(self) -> Column:
@@ -82,7 +84,7 @@ class Floods(States):
 
     @cached_property
     def requests(self) -> Column:
-        return np.maximum(self.marked(mark.REQUEST), self.connects)
+        return np.maximum(self.marked(mark.REQUEST), self.connects | (self.is_udp & self.is_new & self.answered))
 
     @cached_property
     def _asking(self) -> Column:

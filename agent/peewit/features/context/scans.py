@@ -10,7 +10,7 @@ from peewit.decode.marks import port_set
 from peewit.decode.packets import LATER_FRAGMENT
 from peewit.features.context.states import SERVICE_PORTS, States
 from peewit.features.flows import FIRST_CLIENT_PORT
-from peewit.features.observed import CLOSE, DATA
+from peewit.features.observed import CLOSE, DATA, REFUSE
 from peewit.features.tables import Distinct, Tally
 from peewit.keys import Groups, key_of
 
@@ -40,9 +40,10 @@ class Scans(States):
 
     @cached_property
     def is_probe(self) -> Column:
-        """The client asked for something that is not there, or that does not answer."""
+        """The client asked for something that is not there, or never took up what it asked for."""
         rows = self.rows
-        probe = ~self.answered & ~self.looks_like_reply & (rows.parts & 0xFF != 0)
+        half_open = self.is_tcp & ~self.established & (rows.parts & REFUSE != 0)
+        probe = (half_open | ~self.answered) & ~self.looks_like_reply & (rows.parts & 0xFF != 0)
         probe &= ~self.is_tcp | (rows.parts_so_far & (DATA | CLOSE) == 0)
         probe &= ~self.to_group
         at = np.flatnonzero(probe)
@@ -78,7 +79,7 @@ class Scans(States):
     def _sweeps(self) -> tuple[Column, Column, Column]:
         """The probes and the answered peers: their rows, a key for client and port, and what each adds to a count."""
         rows = self.rows
-        is_peer = self.is_new & self.answered & (rows.ports[1] >= FIRST_CLIENT_PORT)
+        is_peer = self.is_new & self.answered & ~self.is_probe & (rows.ports[1] >= FIRST_CLIENT_PORT)
         at = np.flatnonzero(self.is_probe | is_peer)
         peer = is_peer.take(at)
         peers = at[peer]

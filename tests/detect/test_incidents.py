@@ -1,0 +1,204 @@
+"""One attack is one incident, and it names the side that attacks."""
+
+import random
+
+import pytest
+
+from peewit.incidents.tracker import MOST_OPEN
+from support.traffic import (
+    GATEWAY,
+    GATEWAY_MAC,
+    alerts_of,
+    arp,
+    forged,
+    ftp_login,
+    http_get,
+    icmp,
+    in_order,
+    incidents_of,
+    ip,
+    mac_of,
+    new_pipeline,
+    port_scan,
+    session,
+    syn_flood,
+    tcp,
+    udp,
+)
+
+ATTACKER, VICTIM, OTHER, FAR = "192.168.1.50", "192.168.1.20", "192.168.1.51", "203.0.113.9"
+
+
+def arp_sweep(at, source):
+    return [(at + n / 200, arp(1, source, f"192.168.1.{n}")) for n in range(100, 250)]
+
+
+def test_a_scan_opens_updates_rarely_and_closes():
+    alerts = alerts_of([*in_order(port_scan(0, ATTACKER, VICTIM, 600, 2)), (2000, arp(1, OTHER, VICTIM))])
+    assert [alert.state for alert in alerts] == ["open", "update", "update", "closed"]
+    assert len({alert.id for alert in alerts}) == 1
+    first = alerts[0]
+    assert (first.source.ip, first.source.mac, first.target.ip) == (ATTACKER, mac_of(ATTACKER), VICTIM)
+    assert (first.evidence[0].feature, first.evidence[0].usual) == ("source_ports_probed", 0)
+    assert first.summary.startswith(f"{ATTACKER} probed {first.evidence[0].value} TCP ports on {VICTIM}")
+
+
+@pytest.mark.parametrize("start", [0.0, 0.31, 0.74, 0.76, 0.99])
+@pytest.mark.parametrize(("attacker", "victim"), [(ATTACKER, VICTIM), ("fd00::50", "fd00::20")])
+def test_a_flood_is_reported_within_two_seconds(start, attacker, victim):
+    first = alerts_of(syn_flood(start, attacker, victim, 2000, 700))[0]
+    assert (first.category, first.source.ip, first.target.ip, first.target.port) == ("dos", attacker, victim, 80)
+    assert first.time.timestamp() - 1_700_000_000 - start <= 2
+
+
+def test_a_blitz_scan_at_the_end_of_a_second_is_caught():
+    assert incidents_of(port_scan(0.99, ATTACKER, VICTIM, 200, 50_000)) == [("recon", ATTACKER)]
+
+
+def test_a_half_open_sweep_is_caught_though_every_host_answers():
+    records = []
+    for n, host in enumerate(f"192.168.2.{n}" for n in range(60)):
+        records += session(n / 50, ATTACKER, 40000, host, 23, close=False)[:2]
+        records.append((n / 50 + 0.003, tcp(ATTACKER, 40000, host, 23, "R")))
+    assert incidents_of(records) == [("mirai", ATTACKER)]
+
+
+def test_three_hundred_devices_come_back_after_a_power_cut():
+    devices = [(n / 300, f"192.168.{2 + n // 200}.{n % 200 + 1}") for n in range(300)]
+    asks = [(at + n / 10, arp(1, device, GATEWAY)) for at, device in devices for n in range(3)]
+    assert (
+        incidents_of(asks, [(at, udp(device, 5353, "224.0.0.251", 5353, bytes(90))) for at, device in devices * 3])
+        == []
+    )
+
+
+def test_lone_syns_from_fifty_thousand_sources_are_one_incident():
+    first, last = alerts_of(syn_flood(0, forged, VICTIM, 50_000, 25_000))
+    assert (first.category, first.source.ip, first.target.ip) == ("ddos", None, VICTIM)
+    assert last.packets == 50_000
+    assert last.source.count == pytest.approx(50_000, rel=0.01)
+
+
+def test_a_flood_of_a_closed_port_after_a_scan_by_the_same_host():
+    flood = syn_flood(10, ATTACKER, VICTIM, 8000, 4000)
+    resets = [(time + 1e-5, tcp(VICTIM, 80, ATTACKER, 1024 + n, "RA")) for n, (time, _) in enumerate(flood)]
+    assert incidents_of(port_scan(0, ATTACKER, VICTIM), flood, resets) == [("recon", ATTACKER), ("dos", ATTACKER)]
+
+
+def test_a_victim_is_not_blamed_for_its_replies():
+    flood = syn_flood(0, lambda n: f"192.168.{2 + n % 9}.{n // 9 % 250}", VICTIM, 6000, 2000)
+    late_answers = [(1 + n / 2000, tcp(VICTIM, 80, "192.168.2.0", 2000 + n, "SA")) for n in range(4000)]
+    assert incidents_of(flood, late_answers, arp_sweep(1, VICTIM)) == [("ddos", None)]
+
+
+@pytest.mark.parametrize("level", [0, 3])
+@pytest.mark.parametrize("flooder", [forged, OTHER, ATTACKER])
+def test_a_flood_does_not_hide_a_scan_beside_it(flooder, level):
+    pipeline = new_pipeline()
+    pipeline.set_level(level)
+    flood = syn_flood(0, flooder, VICTIM, 120_000, 60_000, port=8080)
+    found = incidents_of(flood, port_scan(0.5, ATTACKER, VICTIM, 30, 20), pipeline=pipeline)
+    assert sorted(found) == [("ddos", None) if flooder is forged else ("dos", flooder), ("recon", ATTACKER)]
+    assert (pipeline.shed > 100_000) == bool(level)
+
+
+def test_a_gre_flood_is_blamed_on_its_sender():
+    wrapped = (b"\0\0\x08\0" + udp(forged(n), 9, forged(n * 7), 9, bytes(40))[14:] for n in range(3000))
+    assert incidents_of([(n / 1500, ip(ATTACKER, FAR, 47, body)) for n, body in enumerate(wrapped)]) == [
+        ("dos", ATTACKER)
+    ]
+
+
+def test_behind_nat_the_device_is_named():
+    records = []
+    for n in range(300):
+        far, wan = f"198.51.{n}.7" if n < 256 else f"198.52.{n - 256}.7", (GATEWAY_MAC[:-1] + "2", "02:00:00:00:09:09")
+        records.append((n / 100, tcp(ATTACKER, 40000, far, 23, "S", seq=n, ident=n)))
+        records.append((n / 100 + 1e-4, tcp("100.64.0.2", 50000, far, 23, "S", seq=n, ident=n, ttl=63, macs=wan)))
+    assert incidents_of(records) == [("mirai", ATTACKER)]
+
+
+def test_an_attacker_from_outside_does_not_get_the_gateways_mac():
+    assert alerts_of(in_order(port_scan(0, FAR, VICTIM)))[0].source.mac is None
+
+
+def test_a_gateway_may_sweep_its_network():
+    assert incidents_of(arp_sweep(0, GATEWAY), session(1.5, VICTIM, 40000, FAR, 443)) == []
+
+
+def test_a_scheduled_sweep_is_one_low_incident_until_it_turns_to_ports():
+    sweeps = [arp_sweep(hour * 3600, OTHER) for hour in range(5)]
+    [opened, _] = alerts_of(in_order(*sweeps))
+    assert (opened.category, opened.severity) == ("recon", "low")
+    assert incidents_of(*sweeps, port_scan(20_000, OTHER, VICTIM)) == [("recon", OTHER)] * 2
+
+
+def test_guessing_differs_from_a_stale_password():
+    def logins(password):
+        return [ftp_login(n, ATTACKER, 30000 + n, VICTIM, password(n)) for n in range(40)]
+
+    assert incidents_of(*logins(lambda n: b"%d" % n)) == [("bruteforce", ATTACKER)]
+    assert incidents_of(*logins(lambda _: b"old")) == []
+
+
+@pytest.mark.parametrize(
+    ("port", "refusal"),
+    [
+        (23, b"\r\nLogin incorrect\r\n"),
+        (110, b"-ERR Authentication failed.\r\n"),
+        (143, b"a1 NO [AUTHENTICATIONFAILED] Authentication failed.\r\n"),
+        (587, b"535 5.7.8 Bad credentials\r\n"),
+        (445, b"\0\0\0\x49\xfeSMB\x40\0\1\0\x6d\0\0\xc0" + bytes(60)),
+        (554, b"RTSP/1.0 401 Unauthorized\r\n\r\n"),
+        (3306, b"\x48\0\0\2\xff\x15\x04#28000Access denied"),
+        (5432, b"E\0\0\0\x65SFATAL\0VFATAL\0C28P01\0Mpassword authentication failed"),
+        (6379, b"-WRONGPASS invalid username-password pair\r\n"),
+    ],
+)
+def test_refused_logins_are_read_in_each_protocol(port, refusal):
+    records = session(0, ATTACKER, 30000, VICTIM, port, *[b"let me in", refusal] * 30, gap=0.2)
+    assert incidents_of(records) == [("bruteforce", ATTACKER)]
+
+
+@pytest.mark.parametrize("probe", [b"1%27%20OR%20%271%27=%271", b"..%2f..%2fetc/passwd", b"%3Cscript%3E", b"x;wget+h"])
+def test_injection_probes_are_caught_though_every_page_answers(probe):
+    requests = [http_get(n / 2, ATTACKER, 30000 + n, VICTIM, b"/find?q=%d%s" % (n, probe)) for n in range(20)]
+    alerts = alerts_of(in_order(*requests))
+    assert [(alert.category, alert.source.ip) for alert in alerts] == [("web", ATTACKER)] * 2
+    assert probe.decode() not in alerts[0].model_dump_json()
+
+
+def test_ordinary_queries_are_not_injections():
+    queries = b"q=o%27brien", b"q=cats+and+dogs", b"sort=name;asc", b"q=select+a+size", b"f=%7B%22a%22:1%7D"
+    assert incidents_of(*(http_get(n, OTHER, 30000 + n, VICTIM, b"/?" + queries[n % 5]) for n in range(100))) == []
+
+
+def test_one_way_streams_and_tunnels_are_no_floods():
+    noise = random.Random(1).randbytes
+    camera = [(n / 1500, udp(OTHER, 5000, VICTIM, 5004, noise(1200))) for n in range(6000)]
+    vpn = [(n / 3000, ip(*(ATTACKER, FAR)[:: 1 if n % 3 else -1], 50, noise(300))) for n in range(9000)]
+    assert incidents_of(camera, vpn) == []
+
+
+def test_peers_that_are_gone_are_no_sweep():
+    peers = [(n / 20, f"198.51.{n // 200}.{n % 200}") for n in range(600)]
+    live = [session(at, OTHER, 30000 + n, peer, 6881, b"hi", b"ho") for n, (at, peer) in enumerate(peers[::3])]
+    dead = [(at, tcp(OTHER, 40000 + n, peer, 6881, "S")) for n, (at, peer) in enumerate(peers) if n % 3]
+    assert incidents_of(dead, *live) == []
+    assert incidents_of(dead) == [("recon", OTHER)]
+
+
+def test_thousands_of_attackers_give_few_alerts():
+    scans = [port_scan(n % 7, forged(n), VICTIM, 16, 16) for n in range(2000)]
+    alerts = alerts_of(in_order(*scans))
+    opened = [alert for alert in alerts if alert.state == "open" and alert.category == "recon"]
+    assert MOST_OPEN <= len(opened) <= MOST_OPEN + 1
+    assert len(alerts) <= 2 * (MOST_OPEN + 2)
+    assert max(alert.source.count for alert in alerts if alert.category == "recon") > 1900
+
+
+def test_times_that_jump_to_and_fro_do_not_hide_a_slow_scan():
+    records = []
+    for record in in_order(port_scan(0, ATTACKER, VICTIM, 40, 0.5)):
+        records += [record, (record[0] - 86400 * 30, icmp(OTHER, GATEWAY, 8))]
+    assert [alert.source.ip for alert in alerts_of(records)][:1] == [ATTACKER]

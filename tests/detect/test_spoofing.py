@@ -1,0 +1,98 @@
+import struct
+
+import pytest
+
+from support.traffic import (
+    BROADCAST,
+    GATEWAY,
+    GATEWAY_MAC,
+    alerts_of,
+    arp,
+    in_order,
+    incidents_of,
+    mac_of,
+    packed,
+    session,
+    udp,
+)
+
+FORGER, VICTIM = "192.168.1.66", "192.168.1.20"
+FORGER_MAC, VICTIM_MAC = mac_of(FORGER), mac_of(VICTIM)
+TRUTH = [(0, arp(1, VICTIM, GATEWAY)), (0.01, arp(2, GATEWAY, VICTIM, to=VICTIM_MAC))]
+OWN_ADDRESS = [(1, arp(1, FORGER, VICTIM))]
+
+
+def poison(to=VICTIM_MAC):
+    return [(5 + 2 * n, arp(2, GATEWAY, VICTIM, FORGER_MAC, to)) for n in range(6)]
+
+
+def only_alert(*parts):
+    [opened] = [alert for alert in alerts_of(in_order(*parts)) if alert.state == "open"]
+    assert (opened.category, opened.source.mac) == ("spoofing", FORGER_MAC)
+    return opened
+
+
+@pytest.mark.parametrize(("known", "address"), [(TRUTH, None), (OWN_ADDRESS, FORGER), (TRUTH + OWN_ADDRESS, FORGER)])
+def test_the_forger_is_named_and_never_by_the_address_that_it_stole(known, address):
+    alert = only_alert(known, poison())
+    assert (alert.source.ip, alert.target.ip, alert.detector) == (address, GATEWAY, "arp")
+
+
+def test_an_owner_that_defends_its_address_is_not_blamed():
+    defence = [(6 + 2 * n, arp(1, GATEWAY, VICTIM)) for n in range(6)]
+    only_alert(TRUTH, poison(BROADCAST), defence)
+
+
+def test_a_forger_that_only_races_the_owners_replies():
+    asks = [
+        [(at, arp(1, VICTIM, GATEWAY)), (at + 0.01, arp(2, GATEWAY, VICTIM, to=VICTIM_MAC))] for at in range(0, 40, 8)
+    ]
+    only_alert(*asks, [(at + 0.02, arp(2, GATEWAY, VICTIM, FORGER_MAC, VICTIM_MAC)) for at in range(8, 40, 8)])
+
+
+def test_an_address_may_change_hands():
+    before = [(0, arp(1, VICTIM, GATEWAY)), (1, arp(1, FORGER, GATEWAY))]
+    announcements = [(10 + n, arp(1, VICTIM, VICTIM, FORGER_MAC)) for n in range(5)]
+    assert incidents_of(before, announcements, [(20, arp(1, VICTIM, GATEWAY, FORGER_MAC))]) == []
+
+
+def test_a_host_with_two_interfaces_answers_on_both():
+    records = []
+    for at in range(0, 100, 10):
+        for address in VICTIM, FORGER:
+            records.append((at, arp(1, GATEWAY, address)))
+            records += [(at, arp(2, address, GATEWAY, mac, GATEWAY_MAC)) for mac in (VICTIM_MAC, FORGER_MAC)]
+    assert incidents_of(records) == []
+
+
+def dns(at, answer=None, mac=GATEWAY_MAC, number=7):
+    if answer is None:
+        return at, udp(VICTIM, 40000, GATEWAY, 53, struct.pack("!HH8x", number, 0x0100) + b"name")
+    payload = struct.pack("!HH8x", number, 0x8180) + b"name" + packed(answer)
+    return at, udp(GATEWAY, 53, VICTIM, 40000, payload, macs=(mac, VICTIM_MAC))
+
+
+@pytest.mark.parametrize("forged_at", [0.01, 0.03])
+def test_a_second_dns_answer_from_another_machine(forged_at):
+    only_alert([dns(0), dns(0.02, "203.0.113.1"), dns(forged_at, FORGER, FORGER_MAC)])
+
+
+def test_a_repeated_query_may_get_another_answer():
+    assert incidents_of([dns(0), dns(1), dns(1.1, "203.0.113.1"), dns(1.2, "203.0.113.2")]) == []
+
+
+def test_guessing_the_id_of_a_query():
+    only_alert([dns(n / 100, FORGER, FORGER_MAC, n) for n in range(60)])
+
+
+def offer(at, server, router):
+    message = (
+        b"\2\1\6\0" + b"1234" + bytes(8) + packed(VICTIM) + bytes(8) + b"chaddr" + bytes(202) + b"\x63\x82\x53\x63"
+    )
+    return at, udp(server, 67, "255.255.255.255", 68, message + b"\3\4" + packed(router) + b"\xff")
+
+
+def test_a_second_dhcp_server_with_other_settings():
+    routed = session(0, VICTIM, 40000, "203.0.113.1", 443)
+    assert only_alert(routed, [offer(5, GATEWAY, GATEWAY), offer(5.1, FORGER, FORGER)]).source.ip == FORGER
+    assert incidents_of(routed, [offer(5, GATEWAY, GATEWAY), offer(5.1, FORGER, GATEWAY)]) == []

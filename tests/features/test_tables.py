@@ -1,0 +1,78 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from peewit.columns import SECOND
+from peewit.features.clock import Clock
+from peewit.features.tables import NEVER, Distinct, LastSeen, Tally
+from peewit.keys import Groups
+
+# Keys that differ in their low bits alone collide in the fast sort.
+KEYS = st.sampled_from([0, 1, 2, 1 << 63, (1 << 63) + 1, 77 << 40, (1 << 64) - 1])
+EVENTS = st.lists(st.tuples(KEYS, st.integers(0, 7), st.integers(-3, 9)), min_size=1, max_size=60)
+
+
+def columns(events):
+    keys, gaps, amounts = zip(*events, strict=True)
+    return np.array(keys, np.uint64), 1000 + np.cumsum(gaps), np.array(amounts)
+
+
+def batches(seconds, every):
+    """Slices of whole seconds."""
+    starts = np.flatnonzero(np.diff(seconds, prepend=-1))[::every]
+    return [slice(*ends) for ends in zip(starts, [*starts[1:], None], strict=True)]
+
+
+@given(st.lists(KEYS, min_size=1))
+def test_groups_sort_stably_even_when_keys_collide(keys):
+    assert Groups(np.array(keys, np.uint64)).order.tolist() == sorted(range(len(keys)), key=keys.__getitem__)
+
+
+@given(EVENTS, st.integers(1, 20))
+def test_a_tally_counts_this_period_and_the_last(events, every):
+    keys, seconds, amounts = columns(events)
+    tally = Tally(100, period=5)
+    found = [tally.add(keys[part], seconds[part], amounts[part]).total[0] for part in batches(seconds, every)]
+    expected = [
+        amounts[(keys == key) & (seconds <= second) & (seconds // 5 >= second // 5 - 1)].sum()
+        for key, second in zip(keys, seconds, strict=True)
+    ]
+    assert np.concatenate(found).tolist() == expected
+
+
+@given(EVENTS, st.integers(1, 20))
+def test_distinct_things_are_counted_once(events, every):
+    things, seconds, _ = columns(events)
+    distinct, tally, found = Distinct(100, 5), Tally(100, 5, 2), []
+    for part in batches(seconds, every):
+        amounts = distinct.amounts(things[part], seconds[part])
+        found += Distinct.count(tally.add(np.ones_like(things[part]), seconds[part], *amounts)).tolist()
+    assert found == [len(set(things[(seconds <= now) & (seconds // 5 >= now // 5 - 1)])) for now in seconds]
+
+
+def test_under_pressure_keys_seen_once_go_first():
+    seen = LastSeen(capacity=100, lifetime=1000)
+    seen.swap(np.array([5, 5], np.uint64), np.array([0, 1]))
+    seen.swap(np.arange(1000, 2000, dtype=np.uint64), np.arange(1000) // 10 + 2)
+    seen.table.trim(now=110, share=1)
+    assert len(seen.table) <= 100
+    assert seen.table.forgotten == 1001 - len(seen.table)
+    assert seen.swap(np.array([5, 1000, 1999], np.uint64), np.full(3, 111))[0].tolist() == [1, NEVER, 101]
+
+
+@given(
+    st.lists(st.sampled_from([0, 0.3, -0.01, 5, -3600, 3600, 9e7, -9e7]), min_size=1, max_size=30), st.integers(1, 9)
+)
+def test_the_clock_never_runs_back_and_ignores_batching(steps, size):
+    times = ((3e9 + np.cumsum(steps)) * 1000).astype(np.int64) * 1_000_000
+    whole, clock = Clock().advance(times), Clock()
+    assert (np.diff(whole) >= 0).all()
+    assert (
+        np.concatenate([clock.advance(times[at : at + size]) for at in range(0, len(times), size)]).tolist()
+        == whole.tolist()
+    )
+
+
+def test_the_clock_goes_on_after_a_step_back():
+    clock = Clock().advance(np.array([5000, 5001, 1401, 1402, 1500]) * SECOND)
+    assert (clock // SECOND).tolist() == [5000, 5001, 5001, 5002, 5100]

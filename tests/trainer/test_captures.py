@@ -1,0 +1,162 @@
+"""Training and scoring on captures, through the commands."""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from peewit.detect.model import SHIPPED, load_model
+from peewit.errors import PeewitError
+from peewit.labels.manifest import read_manifest
+from peewit_trainer.captures import shipped
+from peewit_trainer.captures.adapting import rules_of
+from peewit_trainer.captures.fitting import with_margin
+from peewit_trainer.captures.rows import gather_examples
+from peewit_trainer.captures.scoring import Scorecard, score_capture
+from peewit_trainer.captures.trials import loaded
+from support.capture_files import pcap
+from support.traffic import in_nanoseconds, in_order, incidents_of, new_pipeline, port_scan, session, syn_flood
+
+LAB = Path(__file__).parents[2] / "trainer/lab/recordings/manifest.csv"
+FEW = ("scan-syn", "scan-script", "flood-syn-", "flood-udp-1", "guess-ftp", "walk-", "monitor", "wide-page", "ftp-")
+ATTACKER, VICTIM = "192.168.1.50", "192.168.1.20"
+
+
+def save(path, *parts):
+    path.write_bytes(pcap(in_nanoseconds(in_order(*parts))))
+    return path
+
+
+@pytest.fixture(scope="module")
+def few(tmp_path_factory):
+    """A manifest of some lab recordings, of both origins."""
+    rows = [row for row in csv.DictReader(LAB.read_text().splitlines()) if row["path"].startswith(FEW)]
+    path = tmp_path_factory.mktemp("few") / "manifest.csv"
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(row | {"path": LAB.with_name(row["path"])} for row in rows)
+    return path
+
+
+@pytest.mark.parametrize("kind", ["dt", "knn"])
+def test_a_model_fitted_on_captures_runs_in_the_agent(train, few, tmp_path, kind):
+    out = tmp_path / "model.onnx"
+    result = train("fit", "--captures", few, "--method", "rfe", "-k", 5, "--model", kind, "--holdout", 0, "--out", out)
+    assert load_model(out).metadata.features == result["features"]
+    assert incidents_of(port_scan(0, ATTACKER, VICTIM), pipeline=new_pipeline(out)) == [("recon", ATTACKER)]
+
+
+def test_evaluate_tells_caught_named_missed_and_false_apart(train, tmp_path):
+    save(tmp_path / "scan.pcap", port_scan(0.1, ATTACKER, VICTIM))
+    save(tmp_path / "flood.pcap", syn_flood(0, ATTACKER, VICTIM))
+    save(tmp_path / "quiet.pcap", session(0, ATTACKER, 40000, VICTIM, 80))
+    (tmp_path / "m.csv").write_text(
+        "path,category,attackers,victims\n"
+        f"scan.pcap,mirai,{ATTACKER}\nscan.pcap,web,02:00:00:00:01:32\nscan.pcap,recon,192.168.1.99\n"
+        f"flood.pcap,ddos,*,{VICTIM}\nflood.pcap,benign,\nquiet.pcap,benign,\n"
+    )
+    result = train("evaluate", "default", "--captures", tmp_path / "m.csv")["incidents"]
+    assert [result[key] for key in ("attacks", "caught", "named", "benign", "benign_with_incident")] == [4, 3, 2, 2, 1]
+    assert result["captures"][0]["seconds_to_alert"] == pytest.approx(0.9, abs=0.01)
+
+
+def test_rebuild_writes_four_models_and_their_card(train, few, tmp_path):
+    train("rebuild", "--captures", few, "--out", tmp_path)
+    assert [load_model(tmp_path / f"{name}.onnx").metadata.sources for name in shipped.NAMES] == [["lab"]] * 4
+    assert "| `rfe5-knn` |" in (tmp_path / "README.md").read_text()
+
+
+def test_adapt_quiets_the_owners_monitor_and_still_catches_scans(train, tmp_path):
+    monitor = [port_scan(at, ATTACKER, VICTIM, 16) for at in range(0, 300, 30)]
+    result = train("adapt", save(tmp_path / "home.pcap", *monitor), "--out", tmp_path / "mine.onnx")
+    assert (result["before"]["incidents"], result["after"]["incidents"]) == (1, 0)
+    assert result["after"]["lab_attacks_caught"] >= 0.9 * result["before"]["lab_attacks_caught"] > 100
+    assert incidents_of(port_scan(0, ATTACKER, VICTIM), pipeline=new_pipeline(tmp_path / "mine.onnx")) != []
+
+
+def test_the_exported_rules_decide_alike_on_their_thresholds():
+    model = load_model("default")
+    fitted, rng = rules_of(model), np.random.default_rng(1)
+    edges = {name: [0] for name in fitted.features}
+    for rule in model.metadata.training["rules"]:
+        for name, _, at in rule["if"]:
+            edges[name] += [0] * 9 + [at - 0.5, at, at + 0.5]
+    rows = np.column_stack([rng.choice(edges[name], 5000) for name in fitted.features]).astype(np.float32)
+    assert len(np.unique(model.score(rows), axis=0)) > 8
+    np.testing.assert_array_equal(model.score(rows), fitted.probabilities(rows))
+
+
+@pytest.mark.parametrize("name", shipped.NAMES)
+def test_shipped_models_saw_nothing_that_is_kept_for_scoring(name):
+    metadata = load_model(name).metadata
+    assert "lab" in metadata.sources
+    assert not {"lab-unseen", "cincinnati-echo"} & set(metadata.sources)
+    assert len(metadata.features) == 5 if name != "default" else len(metadata.features) <= 15
+    assert (SHIPPED / f"{name}.onnx").stat().st_size < 100_000
+
+
+def test_the_default_model_meets_its_goals_on_unseen_lab_tools():
+    model = load_model("default")
+    card = Scorecard(
+        [score_capture(model, capture) for capture in read_manifest(LAB) if capture.origin == "lab-unseen"]
+    )
+    figures = card.figures()
+    assert figures["caught"] >= 0.95 * figures["attacks"], card.as_text()
+    assert figures["named"] >= 0.9 * figures["caught"], card.as_text()
+    assert figures["one_incident"] >= 0.9 * figures["attacks"], card.as_text()
+
+
+def test_the_default_model_is_quiet_on_all_the_labs_ordinary_traffic():
+    model = load_model("default")
+    card = Scorecard([score_capture(model, capture) for capture in read_manifest(LAB) if capture.category == "benign"])
+    assert list(card.faults()) == []
+
+
+def test_public_attacks_are_caught_by_a_model_that_saw_the_lab_alone(shared):
+    examples = with_margin(gather_examples(shipped.for_training(read_manifest(LAB)), 1, variations=0), 1)
+    model = loaded(shipped.fit_default(examples), examples)
+    attacks = [capture for capture in read_manifest(shared / "captures/manifest.csv") if capture.category != "benign"]
+    card = Scorecard([score_capture(model, capture) for capture in attacks])
+    assert card.figures()["named"] >= 0.9 * card.figures()["attacks"], card.as_text()
+
+
+CLEAN = "path,category,attackers,start\na.pcap,recon,10.0.0.1 02:00:00:00:00:0a,5.5\nb.pcap,benign,,\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        "\ufeffMy captures\n\n" + CLEAN.replace("\n", "\r\n,,,\r\n"),
+        CLEAN.upper().replace("PCAP", "pcap").replace("A.", "a.").replace("B.", "b."),
+    ],
+)
+def test_a_manifest_as_people_save_it(tmp_path, text):
+    (tmp_path / "clean.csv").write_text(CLEAN)
+    (tmp_path / "saved.csv").write_text(text, encoding="utf-8", newline="")
+    clean, saved = (
+        [replace(one, extra={}) for one in read_manifest(tmp_path / name)] for name in ("clean.csv", "saved.csv")
+    )
+    assert saved == clean
+    assert clean[0].attackers.has(None, "02:00:00:00:00:0a")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("path,category\na,benign", "no header row"),
+        ("path,category,attackers\na,scan,10.0.0.1", "line 2: category 'scan'"),
+        ("path,category,attackers\na,dos,", "needs attackers"),
+        ("path,category,attackers\na,dos,*", "needs the victims"),
+        ("path,category,attackers\na,dos,10.0.0", "10.0.0"),
+        ("path;category;attackers;start\na;dos;10.0.0.1;1,5", "start '1,5'"),
+    ],
+)
+def test_a_bad_manifest_names_its_fault(tmp_path, text, cause):
+    (tmp_path / "m.csv").write_text(text)
+    with pytest.raises(PeewitError, match=cause):
+        read_manifest(tmp_path / "m.csv")
