@@ -77,10 +77,9 @@ def stop(process):
     return printed, log
 
 
-def incidents(alerts):
-    return [
-        (a["category"], a["source"]["ip"], a["target"]["ip"], a["packets"]) for a in alerts if a["state"] == "closed"
-    ]
+def packets_by_incident(printed):
+    closed = [alert for alert in json_lines(printed) if alert["state"] == "closed"]
+    return {(alert["category"], alert["source"]["ip"], alert["target"]["ip"]): alert["packets"] for alert in closed}
 
 
 @pytest.mark.parametrize("wiring", [Network.plug, Network.bridge])
@@ -105,7 +104,9 @@ def test_a_scan_and_a_flood_reach_a_subscriber_as_they_would_in_a_replay(network
     assert network.subscriber.alerts() == json_lines(printed)
     assert network.subscriber.newest("incidents") == []
     assert json.loads((network.folder / "stats").read_text()).items() >= {"incidents": 2, "dropped": 0}.items()
-    assert incidents(json_lines(peewit("replay", recording, "--json").stdout)) == incidents(json_lines(printed))
+    # tcpdump's timestamps are its own, and coarser, so the counts can differ by a packet or two.
+    replayed = packets_by_incident(peewit("replay", recording, "--json").stdout)
+    assert replayed == pytest.approx(packets_by_incident(printed), rel=0.005)
 
 
 def test_an_interface_that_is_deleted_and_made_again_is_picked_up(network, tool):
