@@ -9,7 +9,7 @@ import pytest
 
 from peewit.capture.files import CaptureFiles
 from peewit.decode.decoder import Decoder
-from peewit.decode.mqtt.messages import CONNACK, PUBLISH
+from peewit.decode.mqtt.messages import CONNACK, OPENS_WITH_CONNECT, PUBLISH
 from peewit.decode.mqtt.stream import Stream
 from peewit.detect.settings import DetectionSettings
 from peewit.intake import Intake
@@ -42,8 +42,9 @@ def by_peewit(path, port):
             (p.protocol == 6) & ((p.src_port == port) | (p.dst_port == port)) & (p.payload_length > 0)
         ).nonzero()[0]:
             ports, seq, start = (int(p.src_port[row]), int(p.dst_port[row])), int(p.seq[row]), payloads.start[row]
-            stream = streams.setdefault((p.src_low[row], p.dst_low[row], ports), Stream(seq, sure=False, tls=False))
             data = payloads.data[start : start + payloads.captured[row]].tobytes()
+            fresh = Stream(seq, sure=bool(OPENS_WITH_CONNECT.match(data)), tls=False)
+            stream = streams.setdefault((p.src_low[row], p.dst_low[row], ports), fresh)
             for message in stream.read(seq, data, int(p.payload_length[row])):
                 found[*ports, "type", str(message.type)] += message.times
                 topics = [message.name] if message.type == PUBLISH else message.filters

@@ -8,6 +8,9 @@ _DEEDS: dict[str, list[tuple[str, str]]] = {
     "dos": [
         ("service_connections_held", "held {value} connections open to {target}{port}"),
         ("service_messages", "flooded {target}{port} with messages: {value} within ten seconds"),
+        ("target_messages", "flooded {target}{port} with messages: {value} within ten seconds"),
+        ("target_connections", "flooded {target}{port} with connections: {value} within ten seconds"),
+        ("target_request_rate", "flooded {target}{port} with requests: {packets} packets in {span}"),
         ("service_requests", "flooded {target}{port} with requests: {packets} packets in {span}"),
         ("target_requests", "flooded {target}{port} with requests: {packets} packets in {span}"),
         ("", "flooded {target}{port} with {packets} {protocol} packets in {span}"),
@@ -17,6 +20,7 @@ _DEEDS: dict[str, list[tuple[str, str]]] = {
         ("", "probed {target}{port} by {protocol} in {span}"),
     ],
     "bruteforce": [
+        ("service_logins_failed", "guessed passwords on {target}{port}: {value} logins failed"),
         ("service_logins_refused", "guessed passwords on {target}{port}: {value} logins refused"),
         ("service_logins_tried", "guessed passwords on {target}{port}: {value} logins tried"),
         ("", "guessed passwords on {target}{port} for {span}"),

@@ -25,6 +25,7 @@ _BUSIEST = 3  # topics that get a row of their own; all others share one
 _CALM_AFTER = 10  # seconds after a flood, before learning goes on
 _LOG_LASTS = 30  # seconds for which a log line shows that the log tells of every connection
 _MOST_VERDICTS = 64
+_MESSAGES_A_VOTE = 50
 _OTHER_TOPICS, _ALL_CLIENTS = stand_in(1 << 60), stand_in(2 << 60)
 
 
@@ -62,27 +63,27 @@ class Watcher:
 
     def _by_model(self, traffic: Traffic, count: Count, news: News, second: int) -> Iterator[Verdict]:
         busiest = nlargest(_BUSIEST, count.topics)
-        names = {stand_in(digest(name)): name for _, _, name in busiest}
         size = traffic.volume // max(traffic.messages, 1) + 1
-        for address, (messages, _, _) in zip(names, busiest, strict=False):
-            self._rows.publishes(address, messages, size)
+        for messages, _, name in busiest:
+            self._rows.publishes(stand_in(digest(name)), messages, size)
         others = count.unsorted + sum(row[1] for row in count.topics) - sum(row[1] for row in busiest)
         self._rows.publishes(_OTHER_TOPICS, others, size)
         if second >= self._log_until:
             self._rows.opens_many(_ALL_CLIENTS, news.passing, stay=False)
             self._rows.opens_many(_ALL_CLIENTS, news.staying, stay=True)
+        main = next((name for messages, _, name in busiest if messages * 2 > traffic.messages), None)
         for step in self._rows.steps(traffic.second):
             for verdict in self._classify(step):
-                yield self._retold(verdict, traffic, names)
+                yield self._retold(verdict, traffic, main)
 
-    def _retold(self, verdict: Verdict, traffic: Traffic, topics: dict[int, bytes]) -> Verdict:
+    def _retold(self, verdict: Verdict, traffic: Traffic, main_topic: bytes | None) -> Verdict:
         """Puts the real broker, and topics, in the place of stand-ins."""
         sources = [host.address for host, _ in verdict.source.packets.most_common()]
         real = Counter({host: count for host, count in verdict.source.packets.items() if not is_stand_in(host.address)})
-        topic = topics.get(sources[0] or 0) if len(sources) == 1 else None
+        topic = None
         if not real and _ALL_CLIENTS not in sources:
-            verdict.packets = traffic.topics[topic].messages if topic is not None else traffic.messages
-            verdict.support = max(verdict.support, verdict.packets / 50)
+            topic, verdict.packets = main_topic, traffic.messages
+            verdict.support += traffic.messages / _MESSAGES_A_VOTE
         return replace(
             verdict,
             subject=traffic.broker[0] if verdict.kind == "dos" else verdict.subject,

@@ -35,9 +35,8 @@ class MqttReader:
         if len(rows):
             flags = packets.flags.take(rows)
             # A closed port's reset has no sequence number.
-            found.marks[rows[(flags & (SYN | ACK) == ACK) & ((flags & RST == 0) | (packets.seq.take(rows) != 0))]] |= (
-                mark.MQTT
-            )
+            connected = (flags & (SYN | ACK) == ACK) & ((flags & RST == 0) | (packets.seq.take(rows) != 0))
+            found.marks[rows[connected]] |= mark.MQTT
             tls_port = None if TLS_PORT in self.ports.plain else TLS_PORT
             if segments := Segments.of(packets, payloads, rows, from_client, tls_port):
                 self._follow(segments, found)
@@ -46,7 +45,7 @@ class MqttReader:
     def _follow(self, segments: Segments, found: Marks) -> None:
         found.messages[segments.rows] = segments.publishes
         runs, noted = Runs(segments.later), dict[int, list[Note]]()
-        for segment in segments.to_visit():
+        for segment in segments.to_visit(self.streams):
             if segment.routine:
                 if known := self.streams.get(segment.key):
                     self._pass_run(segments, segment, *known, found)

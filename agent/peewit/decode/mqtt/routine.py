@@ -23,21 +23,21 @@ _CHATTER_RECORDS = port_set(*CHATTER_RECORDS)
 
 def publish_sizes(data: Column, at: Column, seen: Column) -> Column:
     """The size of the sound PUBLISH with an ASCII topic at each offset, or zero. `seen` bytes are there."""
-    head = gather(data, at, 8).view("<i8").ravel()
-    first, long = head & 0xFF, head >> 15 & 1
-    length = (head >> 8 & 0x7F) + (head >> 16 & 0xFF) * long * 128
-    topic = head >> (16 + 8 * long) & 0xFFFF
-    topic_length, header = topic >> 8, 2 + long
-    good = (first >> 4 == 3) & (first & 6 != 6) & (length < 1 << 14) & (topic & 0x80FF == 0) & (topic_length > 0)
-    good &= (topic_length + 2 + 2 * (first & 6 != 0) <= length) & (header + 2 + topic_length <= seen)
-    rows = np.flatnonzero(good)
-    if len(rows):
-        lengths = topic_length.take(rows)
-        text = gather(data, (at + header + 2).take(rows), min(int(lengths.max()), _LONGEST_TOPIC) + 1)
+    first, second, third, fourth, fifth = gather(data, at, 5).T.copy()
+    long = second >> 7  # whether the length takes two bytes; longer ones are not ordinary
+    short = long ^ 1
+    length = (second & 127) + (third * long).astype(np.int16) * np.int16(128)
+    topic_length, header = fourth * short + fifth * long, long + 2
+    good = (first - 0x30 < 14) & (first & 6 != 6) & (third * long < 128) & (third * short + fourth * long == 0)
+    good &= (topic_length - 1 < _LONGEST_TOPIC) & (topic_length + 2 + 2 * (first & 6 != 0).view(np.uint8) <= length)
+    good &= header + 2 + topic_length <= seen
+    if longest := int((topic_length * good).max(initial=0)):
+        text = gather(data, at + (header + 2), longest + 1)
         odd = (text.view(np.int8) <= 0) | (text | 8 == ord("+"))  # the wildcards differ in that bit alone
         odd[:, -1] = True
-        good[rows] = odd.argmax(axis=1) >= lengths
-    return (header + length) * good
+        good &= odd.argmax(axis=1) >= topic_length
+    sizes: Column = ((header + length) * good).astype(np.int32)
+    return sizes
 
 
 def _ordinary_message(data: Column, at: Column, seen: Column) -> tuple[Column, Column]:
@@ -105,7 +105,7 @@ class Runs:
         zeros = np.flatnonzero((data[3:-1] == 0) & (data[4:] != 0)) + 3
         at = zeros - 2 - (data.take(zeros - 2) >> 7)
         at = at[data.take(at) >> 4 == PUBLISH]
-        segment = np.searchsorted(ends, at, "right")
+        segment = np.repeat(np.arange(len(ends)), np.diff(np.searchsorted(at, ends), prepend=0))
         sizes = publish_sizes(data, at, ends.take(segment) - at)
         at, segment, sizes = (column[sizes > 0] for column in (at, segment, sizes))
         breaks = np.ones(len(at), bool)

@@ -1,6 +1,6 @@
 """A batch's MQTT segments, sorted into runs of routine ones and the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -16,7 +16,7 @@ from peewit.decode.mqtt.stream import Stream
 from peewit.decode.packets import ACK, FIN, RST, SYN, Packets, Payloads
 from peewit.keys import Groups, Spans
 
-_SAMPLE_BITS = 14  # a client's topic is noted once in this many bits of bytes
+_SAMPLE_BITS = 15  # a client's topic is noted once in this many bits of bytes
 _INDEXED_AT_ONCE = 1 << 18  # bytes
 _VISITED_AT_ONCE = 512
 _LEAST_BULK = 512  # bytes in a segment
@@ -99,9 +99,13 @@ class Segments:
                 follows[at] = np.searchsorted(closes, rows.take(at)) == np.searchsorted(closes, rows.take(at - 1))
         self._runs = Spans(~follows)
 
-    def to_visit(self) -> Iterator[Segment]:
-        """The first of each run, and each of the rest, in order of time."""
-        in_order = np.argsort(self.rows.take(self._runs.starts))
+    def to_visit(self, followed: Container[int]) -> Iterator[Segment]:
+        """The first of each run, in order of time; but none of a stream that is all routine and not `followed`."""
+        streams = self.streams
+        wanted = ~np.logical_and.reduceat(self._routine, streams.starts)
+        wanted |= np.fromiter(map(followed.__contains__, streams.keys.take(streams.starts).tolist()), bool)
+        in_order = np.flatnonzero(wanted.take(streams.index.take(self._runs.starts)))
+        in_order = in_order.take(np.argsort(self.rows.take(self._runs.starts.take(in_order))))
         for first in range(0, len(in_order), _VISITED_AT_ONCE):
             runs, packets = in_order[first : first + _VISITED_AT_ONCE], self.packets
             at, stops = self._runs.starts.take(runs), self._runs.stops.take(runs)

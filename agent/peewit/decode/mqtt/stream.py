@@ -15,6 +15,7 @@ from peewit.decode.mqtt.messages import (
 from peewit.decode.mqtt.routine import Runs
 
 _FAR_BEHIND = -(1 << 24)  # no retransmission: the ports are in use for another connection
+_CROWD = 6  # messages left in a segment; fewer are quicker read one by one
 _MOST_BLIND = 8  # segments in a row whose messages are estimated though none of their headers was captured
 
 
@@ -96,7 +97,7 @@ class Stream:
             self._size, self._blind = message.size * (message.type == PUBLISH), 0
             if message.type == CONNECT:
                 self.level = message.code
-            elif runs and message.name and at + 2 * self._size < len(data):
+            elif runs and message.name and at + _CROWD * self._size < len(data):
                 count, covered, last_size = runs.at(at - shift)
                 if count:
                     messages.append(Message(PUBLISH, last_size, times=count))

@@ -55,6 +55,7 @@ class MqttCheck:
         self.hosts: Recent[int | None, _Clients] = Recent(MOST_HOSTS)
         self.claims = Claims()
         self._nameless_drop: _Seen | None = None  # of a client that connected before the sensor started
+        self._announced: tuple[object, int] = 0, 0  # the broker and the second of the last excused verdict
         self._told: Counter[int] = Counter()
 
     def judge(self, step: Step, by_model: list[Verdict]) -> list[Verdict]:
@@ -144,23 +145,24 @@ class MqttCheck:
     def _name(self, verdict: Verdict) -> bool:
         """False if the verdict is only a bridge announcing its devices."""
         [(source, _)] = verdict.source.packets.most_common(1)
-        if not (clients := self.hosts.get(source.address)):
-            return True
+        clients = self.hosts.get(source.address) or _Clients()
         verdict.client = shown(clients.latest)
-        samples = [
-            (name, topic) for second, name, topic in clients.samples if verdict.second - second <= _SAMPLE_SECONDS
-        ]
-        if not samples or not any(finding.feature.endswith("messages") for finding in verdict.findings()):
+        features = {finding.feature for finding in verdict.findings()} if verdict.kind == "dos" else set()
+        if not any(feature.endswith("messages") for feature in features):
             return True
-        [(name, _)] = Counter(name for name, _ in samples).most_common(1)
-        [(topic, times)] = Counter(topic for _, topic in samples).most_common(1)
-        verdict.client, verdict.topic = shown(name), shown(topic) if times * 2 > len(samples) else None
-        announcements = sum(bool(DISCOVERY.match(topic) or PEEWIT.match(topic)) for _, topic in samples)
-        if announcements * 2 < len(samples) or len(verdict.source.packets) > 1:
-            return True
-        period, seconds = clients.excused
-        clients.excused = verdict.second // PERIOD, 1 + seconds * (period == verdict.second // PERIOD)
-        return clients.excused[1] > _ANNOUNCING_SECONDS
+        if samples := [(name, topic) for at, name, topic in clients.samples if verdict.second - at <= _SAMPLE_SECONDS]:
+            [(name, _)] = Counter(name for name, _ in samples).most_common(1)
+            [(topic, times)] = Counter(topic for _, topic in samples).most_common(1)
+            verdict.client, verdict.topic = shown(name), shown(topic) if times * 2 > len(samples) else None
+        if sum(bool(DISCOVERY.match(topic) or PEEWIT.match(topic)) for _, topic in samples) * 2 > len(samples):
+            period, seconds = clients.excused
+            clients.excused = verdict.second // PERIOD, 1 + seconds * (period == verdict.second // PERIOD)
+            if clients.excused[1] <= _ANNOUNCING_SECONDS:
+                self._announced = verdict.subject, verdict.second
+                return False
+        # The broker's total stays high for a while, through no fault of its other clients.
+        broker, second = self._announced
+        return broker != verdict.subject or verdict.second - second > _SAMPLE_SECONDS or "service_messages" in features
 
 
 def _located(step: Step, first: int, stop: int) -> Iterator[_Seen]:
