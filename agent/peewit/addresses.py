@@ -1,6 +1,7 @@
 """Addresses as the columns hold them, and as people write them."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
 
 import numpy as np
@@ -33,11 +34,17 @@ def is_group(high: Column, low: Column) -> Column:
 
 
 def within(high: Column, low: Column, networks: Iterable[IPv4Network | IPv6Network]) -> Column:
-    found = np.zeros(len(low), bool)
-    for network in networks:
-        first, mask = parse_address(str(network.network_address)), ~int(network.hostmask)
-        found |= (low & np.uint64(mask & _LOW) == first & _LOW) & (high & np.uint64(mask >> 64 & _LOW) == first >> 64)
+    found, is_ipv4 = np.zeros(len(low), bool), high == 0
+    for first_high, first_low, mask_high, mask_low in map(_halves, networks):
+        same_low = low & mask_low == first_low if mask_low else True
+        found |= same_low & (is_ipv4 if not first_high and mask_high == _LOW else high & mask_high == first_high)
     return found
+
+
+@lru_cache(maxsize=1024)
+def _halves(network: IPv4Network | IPv6Network) -> tuple[np.uint64, ...]:
+    first, mask = parse_address(str(network.network_address)), ~int(network.hostmask)
+    return tuple(map(np.uint64, (first >> 64, first & _LOW, mask >> 64 & _LOW, mask & _LOW)))
 
 
 def whole(high: int, low: int) -> int:

@@ -23,6 +23,11 @@ class Columns:
             which = np.flatnonzero(which)
         return type(self)(**{name: column[which] for name, column in vars(self).items()})
 
+    def put(self, start: int, part: Self) -> None:
+        """Overwrites the rows from `start` on."""
+        for name, column in vars(part).items():
+            getattr(self, name)[start : start + len(column)] = column
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """The parts end to end, in newly allocated columns."""

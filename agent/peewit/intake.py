@@ -41,7 +41,7 @@ class Intake:
             rows = survivors(packets, self.crowd_limit)
             self.shed += len(packets) - len(rows)
             packets, payloads = _only(rows, packets, payloads)
-        return self.extractor.feed(packets, payloads)
+        return self.extractor.feed(packets, payloads, more=frames.more)
 
     def steps(self, source: Iterable[Frames]) -> Iterator[Step]:
         """Every step of a source that ends."""

@@ -34,7 +34,7 @@ class Spans:
 
     def __init__(self, first: Column) -> None:
         self.first = first
-        self.starts = np.flatnonzero(first)
+        self.starts = first.nonzero()[0]
 
     @cached_property
     def stops(self) -> Column:
@@ -52,7 +52,7 @@ class Spans:
         """The span that each row is in."""
         index = self.first.astype(np.intp)
         index[:1] = 0
-        return np.cumsum(index, out=index)
+        return np.add.accumulate(index, out=index)
 
 
 class Groups(Spans):
@@ -80,8 +80,8 @@ class Groups(Spans):
 
 
 def running_total(values: Column) -> Column:
-    """Totals along the last axis, with a leading zero: `total[stop] - total[start]` sums a stretch."""
-    total = np.empty((*values.shape[:-1], values.shape[-1] + 1), values.dtype)
-    total[..., 0] = 0
-    np.cumsum(values, axis=-1, dtype=values.dtype, out=total[..., 1:])
+    """With a leading zero, so that `total[stop] - total[start]` sums a stretch."""
+    total = np.empty(len(values) + 1, values.dtype)
+    total[0] = 0
+    np.add.accumulate(values, dtype=values.dtype, out=total[1:])
     return total

@@ -4,6 +4,7 @@ import pytest
 
 from peewit.detect.settings import DetectionSettings
 from peewit.features.flows import MOST_FLOWS
+from peewit.features.windows import ROUND_ROWS
 from peewit.intake import Intake
 from support.capture_files import START
 from support.traffic import batches, forged, in_order, ip, rows_of, session, syn_flood, tcp, udp
@@ -76,4 +77,4 @@ def test_lone_syns_are_all_counted_and_the_table_keeps_its_cap(rate):
     for step in intake.steps(batches(in_order(talk, syn_flood(1, forged, SERVER, 100_000, rate), last_word))):
         flows += int((step.context.rows.weight * step.context.is_new).sum())
     assert flows == 100_001  # the conversation was not forgotten, or it would count twice
-    assert len(intake.extractor.tables[0]) <= MOST_FLOWS + 28_000
+    assert len(intake.extractor.tables[0]) <= MOST_FLOWS + ROUND_ROWS

@@ -19,8 +19,8 @@ from peewit.errors import PeewitError
 log = logging.getLogger(__name__)
 
 STANDARD_INPUT = "-"
-USUAL_FRAMES = 36_000  # reads are sized to hold about this many
-SMALLEST_READ, LARGEST_READ = 2 << 20, 6 << 20
+USUAL_FRAMES = 28_000  # reads are sized to hold about this many
+SMALLEST_READ, LARGEST_READ = 2 << 20, 5 << 20
 
 
 class CaptureFiles:
@@ -73,6 +73,7 @@ class CaptureFiles:
                     used, needed = done.value
                     break
                 count, self._time = count + len(frames), int(frames.time[-1])
+                frames.more = not stream.paused
                 yield from frames.split(self._batch_size)
             buffer[: end - used] = buffer[used:end]
             end -= used

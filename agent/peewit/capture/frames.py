@@ -24,6 +24,7 @@ class Frames:
     time: Column  # int64: Unix nanoseconds
     link: Column  # uint16: pcap link type
     interface: Column  # uint16
+    more: bool = False  # the next batch is ready, so it is no loss to wait for it
 
     def __len__(self) -> int:
         return len(self.start)
@@ -32,7 +33,7 @@ class Frames:
         """These frames in batches of at most `most`."""
         columns = (self.start, self.captured, self.length, self.time, self.link, self.interface)
         for first in range(0, len(self), most):
-            yield Frames(self.data, *(column[first : first + most] for column in columns))
+            yield Frames(self.data, *(column[first : first + most] for column in columns), self.more)
 
 
 def keep_freed_memory() -> None:

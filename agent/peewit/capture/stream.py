@@ -27,6 +27,7 @@ class Stream:
     def __init__(self, file: io.RawIOBase) -> None:
         self.stored_bytes = 0
         self.ended = False
+        self.paused = False  # a pipe had no more to give for now
         self.cut_off = False
         self.damage: str | None = None
         self._file = file
@@ -51,6 +52,7 @@ class Stream:
             self.ended, self.damage = True, f"cannot decompress ({error})"
         except OSError as error:
             self.ended, self.damage = True, error.strerror or str(error)
+        self.paused = self._is_pipe and not self.ended and not select.select([self._file], [], [], 0.01)[0]
         return count
 
     def _read_some(self, buffer: memoryview) -> int:

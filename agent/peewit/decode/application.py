@@ -10,10 +10,10 @@ from peewit.decode import marks as mark
 from peewit.decode.marks import Marks, port_set
 from peewit.decode.mqtt.reader import MqttReader
 from peewit.decode.packets import ARP, ICMP6, TCP, UDP, Packets, Payloads, gather
-from peewit.decode.text import first_words
+from peewit.decode.text import among, first_words
 
 _DNS, _DHCP_SERVER, _DHCP_CLIENT = 53, 67, 68
-_QUERIED = port_set(_DNS, 123, 161, 5060, 5683)  # DNS, NTP, SNMP, SIP, CoAP
+_QUERIED = port_set(_DNS, 123, 5060)  # DNS, NTP, SIP; an SNMP walk or a CoAP download is as fast as any flood
 _OPENINGS = np.array(http.OPENINGS + logins.OPENINGS, np.uint32)
 _CONNECT = 0x10
 _OPENING_HALVES = port_set(*(_OPENINGS & 0xFFFF).tolist())  # a quick first test, on two bytes
@@ -40,6 +40,7 @@ class ApplicationReader:
     def _read_tcp(self, packets: Packets, payloads: Payloads, found: Marks) -> None:
         tcp = packets.protocol == TCP
         rows = np.flatnonzero(tcp & (payloads.captured >= 4) & (packets.dst_port != 0))
+        http.mark_lone_forms(packets, payloads, rows, found)
         logins.mark_logins_by_port(packets, payloads, rows, found)
         openings = first_words(payloads, rows)
         connects = np.flatnonzero(openings.astype(np.uint8) == _CONNECT)
@@ -48,7 +49,7 @@ class ApplicationReader:
         likely = np.flatnonzero(_OPENING_HALVES.take(openings.astype(np.uint16)))
         rows, openings = rows.take(likely), openings.take(likely)
         if len(rows):
-            web = np.isin(openings, http.OPENINGS)
+            web = among(openings, http.OPENINGS)
             http.mark_http(payloads, rows[web], openings[web], found)
             logins.mark_plain_logins(packets, rows[~web], openings[~web], found)
         self._ssh.mark(packets, tcp, logins.ssh_banners(rows, openings), found)

@@ -8,10 +8,9 @@ import numpy as np
 
 from peewit.columns import Column
 from peewit.decode import marks as mark
-from peewit.decode.http import mark_lone_forms
 from peewit.decode.marks import Marks, port_set
 from peewit.decode.packets import ACK, SYN, Packets, Payloads
-from peewit.decode.text import heads, matching, whole_heads, word
+from peewit.decode.text import among, heads, matching, whole_heads, word
 
 TELNET_PORTS = (23, 2323)
 _FTP_PORT, _SSH_PORT = 21, 22
@@ -42,8 +41,8 @@ _MOST_SSH_LOGINS = 2048
 
 def mark_plain_logins(packets: Packets, rows: Column, openings: Column, found: Marks) -> None:
     """`rows` are TCP payloads, and `openings` their first words."""
-    found.refusals[rows[np.isin(openings, _REFUSALS)]] = 1
-    welcomes = rows[np.isin(openings, _WELCOMES)]
+    found.refusals[rows[among(openings, _REFUSALS)]] = 1
+    welcomes = rows[among(openings, _WELCOMES)]
     found.refusals[welcomes] = -1
     found.marks[welcomes] |= mark.LOGIN_ACCEPTED
     ports = packets.dst_port.take(rows)
@@ -54,7 +53,9 @@ def mark_plain_logins(packets: Packets, rows: Column, openings: Column, found: M
 
 def mark_logins_by_port(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:
     """`rows` are TCP payloads."""
-    mark_lone_forms(packets, payloads, rows, found)
+    rows = rows[_WORDED.take(packets.src_port.take(rows)) | (packets.dst_port.take(rows) <= _SSH_PORT)]
+    if not len(rows):
+        return
     to_ftp = rows[packets.dst_port.take(rows) == _FTP_PORT]
     for row, command in zip(to_ftp.tolist(), whole_heads(payloads, to_ftp), strict=True):
         if command.startswith((b"USER ", b"PASS ")):
@@ -63,9 +64,10 @@ def mark_logins_by_port(packets: Packets, payloads: Payloads, rows: Column, foun
     if len(to_ssh := rows[packets.dst_port.take(rows) == _SSH_PORT]):
         start = heads(payloads, to_ssh, 6)
         found.marks[to_ssh[(start[:, 0] == 0) & (start[:, 1] == 0) & (start[:, 5] == _KEXINIT)]] |= mark.LOGIN_TRY
-    rows = rows[_WORDED.take(packets.src_port.take(rows))]
-    for ports, refusal, welcome in _WORDINGS if len(rows) else ():
-        sent = rows[np.isin(packets.src_port.take(rows), ports)]
+    for ports, refusal, welcome in _WORDINGS:
+        sent = rows[among(packets.src_port.take(rows), ports)]
+        if not len(sent):
+            continue
         texts = heads(payloads, sent, 64)
         found.refusals[sent[matching(refusal.search, texts)]] = 1
         if welcome:
@@ -99,6 +101,8 @@ class SshLogins:
         ports = {_SSH_PORT, *packets.src_port[banners].tolist(), *(connection[2] for connection in self._logins)}
         served = packets.src_port == _SSH_PORT if len(ports) == 1 else port_set(*ports).take(packets.src_port)
         rows = np.flatnonzero(served & tcp)
+        if not len(rows):
+            return
         sizes = packets.payload_length.take(rows)
         begins = np.isin(rows, banners) | (
             (packets.flags.take(rows) == SYN | ACK) & (packets.src_port[rows] == _SSH_PORT)

@@ -9,7 +9,7 @@ from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import Marks
 from peewit.decode.packets import ARP, IPV4_MAPPED, Packets, Payloads
-from peewit.decode.text import heads
+from peewit.decode.text import among, heads
 
 ARP_REQUEST, ARP_REPLY = 1, 2
 _SOLICITATION, _ADVERTISEMENT = 135, 136
@@ -32,7 +32,7 @@ def mark_neighbour_discovery(packets: Packets, payloads: Payloads, icmp6: Column
     packets.src_high[rows[~asks]], packets.src_low[rows[~asks]] = body[~asks, 0], body[~asks, 1]
     packets.protocol[rows] = ARP
     packets.flags[rows] = np.where(asks, ARP_REQUEST, ARP_REPLY)
-    has_link_option = np.isin(body[:, 2] >> np.uint64(48), (0x0101, 0x0201)) & (payloads.captured.take(rows) >= 24)
+    has_link_option = among(body[:, 2] >> np.uint64(48), (0x0101, 0x0201)) & (payloads.captured.take(rows) >= 24)
     found.token[rows] = np.where(has_link_option, body[:, 2] & np.uint64((1 << 48) - 1), packets.src_mac.take(rows))
     _mark_claims(packets, rows, (packets.src_high.take(rows) | packets.src_low.take(rows)) == 0, found)
 

@@ -1,6 +1,6 @@
 """Searches the beginnings of many payloads at once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -13,6 +13,11 @@ KEPT_BYTES = 512  # of a payload; live capture keeps as many, so nothing may rea
 def word(text: bytes) -> int:
     """Up to four bytes as `first_words` gives them."""
     return int.from_bytes(text, "little")
+
+
+def among(values: Column, choices: Sequence[int]) -> Column:
+    """`np.isin`, which is slow for few values."""
+    return (values[:, None] == choices).any(axis=1)
 
 
 def first_words(payloads: Payloads, rows: Column) -> Column:

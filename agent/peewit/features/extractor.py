@@ -11,16 +11,12 @@ from peewit.decode.application import ApplicationReader
 from peewit.decode.marks import NOTED, Marks
 from peewit.decode.mqtt.notes import Note
 from peewit.decode.packets import Packets, Payloads
-from peewit.decode.twins import originals
 from peewit.features.clock import Clock
 from peewit.features.context import Context, Memory
 from peewit.features.flows import Flows
-from peewit.features.grouping import group
+from peewit.features.grouping import Grouped, group
 from peewit.features.observed import Observed, observe
 from peewit.features.windows import Stretch, Windows
-
-# A batch this large comes from a source that is running flat out, so it is cheaper to wait for a whole round.
-_HURRIED_BATCH = 8192
 
 
 @dataclass
@@ -49,12 +45,14 @@ class Extractor:
         self._memory = Memory()
         self.tables = [self._flows.table, *self._memory.tables()]
 
-    def feed(self, packets: Packets, payloads: Payloads, marks: Marks | None = None) -> Iterator[Step]:
-        """Without `marks`, they are read from the payloads."""
+    def feed(
+        self, packets: Packets, payloads: Payloads, marks: Marks | None = None, more: bool = False
+    ) -> Iterator[Step]:
+        """Without `marks`, they are read from the payloads. If `more` follow at once, it waits for a whole round."""
         if len(packets):
             marks = marks or self._application.read(packets, payloads)
             self._windows.add(observe(packets, payloads, marks, self.clock.advance(packets.time)))
-        return self._steps(self.second - 1, whole_rounds_only=len(packets) >= _HURRIED_BATCH)
+        return self._steps(self.second - 1, whole_rounds_only=more)
 
     def tick(self, now: int) -> Iterator[Step]:
         """Completes the windows that end by this time, though no packet has come to say so."""
@@ -69,24 +67,33 @@ class Extractor:
         return (self.clock.now or 0) // SECOND
 
     def _steps(self, through: int, whole_rounds_only: bool = False) -> Iterator[Step]:
-        for stretch in self._windows.complete(through, whole_rounds_only):
-            yield self._step(stretch)
+        while stretch := self._windows.next(through, whole_rounds_only):
+            stretch, grouped = self._group(stretch)
+            yield self._step(stretch, grouped)
             if stretch.ends_round:
                 for table in self.tables:
                     table.trim(stretch.through, self.table_share)
 
-    def _step(self, stretch: Stretch) -> Step:
+    def _group(self, stretch: Stretch) -> tuple[Stretch, Grouped]:
+        """Ends the round early if it has too many rows, which only grouping can tell."""
+        grouped, room = group(stretch), self._windows.rows_left
+        rows = grouped.grouping
+        if len(rows.by_time) >= room:
+            last = int(rows.seconds[rows.by_time[room - 1]])
+            if last < stretch.through:
+                stretch = stretch.until(last)
+                return stretch, group(stretch)
+            stretch.ends_round = True
+        return stretch, grouped
+
+    def _step(self, stretch: Stretch, grouped: Grouped) -> Step:
+        packets, grouping, held, kept = grouped
+        self._windows.done(stretch, len(grouping.by_time), packets[held])
         noted = np.flatnonzero(stretch.packets.marks[stretch.held :] & NOTED != 0)
         notes = [self.mqtt.notes.popleft() for _ in range(len(noted))]
-        keep = originals(stretch.packets, stretch.packets.clock // SECOND)
-        if keep is not None:
-            keep[: stretch.held] = True
-            stretch.packets = stretch.packets[keep]
-            if notes:
-                notes = list(compress(notes, keep[stretch.held :].take(noted)))
-                noted = np.flatnonzero(stretch.packets.marks[stretch.held :] & NOTED != 0)
-        grouping, held = group(stretch)
-        self._windows.hold(stretch.packets[held])
-        context = Context(self._flows.follow(stretch.packets, grouping), self._memory)
+        if kept is not None and notes:
+            notes = list(compress(notes, kept[stretch.held :].take(noted)))
+            noted = np.flatnonzero(packets.marks[stretch.held :] & NOTED != 0)
+        context = Context(self._flows.follow(packets, grouping), self._memory)
         through, by_row = stretch.through - stretch.cut_short, list(zip(noted.tolist(), notes, strict=True))
-        return Step(stretch.packets[stretch.held :], context, through, stretch.ends_round, by_row)
+        return Step(packets[stretch.held :], context, through, stretch.ends_round, by_row)

@@ -1,12 +1,14 @@
 """Groups a stretch of packets into rows: one flow in one window."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from peewit.addresses import folded
 from peewit.columns import SECOND, Column
 from peewit.decode.packets import FIRST_FRAGMENT
+from peewit.decode.twins import originals as find_originals
 from peewit.features.observed import Observed
 from peewit.features.windows import Stretch
 from peewit.keys import Groups, Spans, changes, key_of, running_total
@@ -36,12 +38,20 @@ class Grouping:
         return total.take(self.stops) - total.take(self.starts)
 
 
-def group(stretch: Stretch) -> tuple[Grouping, Column]:
-    """The rows of the stretch's windows, and the packets that must wait for the next."""
-    packets = stretch.packets
+class Grouped(NamedTuple):
+    packets: Observed  # without second sightings
+    grouping: Grouping
+    held: Column  # the packets that must wait for the next window
+    kept: Column | None  # which of the stretch's packets are left, unless all are
+
+
+def group(stretch: Stretch) -> Grouped:
+    packets, seconds = stretch.packets, stretch.packets.clock // SECOND
+    if (originals := find_originals(packets, seconds)) is not None:
+        originals[: stretch.held] = True
+        packets, seconds = packets[originals], seconds[originals]
     _join_fragments(packets)
     flows = Groups(packets.flow)
-    seconds = packets.clock // SECOND
     ordered_seconds = seconds.take(flows.order)
     starts = np.flatnonzero(flows.first | changes(ordered_seconds))
     first, row_seconds = flows.order.take(starts), ordered_seconds.take(starts)
@@ -58,7 +68,7 @@ def group(stretch: Stretch) -> tuple[Grouping, Column]:
     held = np.sort(flows.order.take(_ranges(starts[waits], stops[waits])))
     weights = (~waits).astype(np.int32)
     # Windows are numbered without their gaps, so that a number fits beside two row numbers in one word.
-    windows = np.cumsum(np.minimum(np.diff(seconds, prepend=seconds[0]), 2)).take(first) + late
+    windows = _numbered(seconds, row_seconds - late) + late
     for window in np.flatnonzero(np.bincount(windows) > BUSY_WINDOW):
         _thin(packets, first, np.flatnonzero((windows == window) & (stops - starts <= LIGHT_FLOW) & ~waits), weights)
 
@@ -70,7 +80,15 @@ def group(stretch: Stretch) -> tuple[Grouping, Column]:
     grouping = Grouping(flows.order, *columns, by_time)  # type: ignore[call-arg, misc]
     if len(kept) * 4 < len(starts):
         _leave_out_other_packets(grouping)
-    return grouping, held
+    return Grouped(packets, grouping, held, originals)
+
+
+def _numbered(seconds: Column, some: Column) -> Column:
+    """Small numbers for some of these sorted seconds. Neighbouring seconds get neighbouring numbers."""
+    if seconds[-1] - seconds[0] < len(seconds):
+        return some - seconds[0]
+    distinct = seconds[changes(seconds)]
+    return np.cumsum(np.minimum(np.diff(distinct, prepend=distinct[0]), 2)).take(distinct.searchsorted(some))
 
 
 def _ranges(starts: Column, stops: Column) -> Column:

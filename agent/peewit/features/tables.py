@@ -115,43 +115,42 @@ class Tally:
 
     def __init__(self, capacity: int, period: int, counters: int = 1) -> None:
         self._period = period
-        kind = np.dtype((np.int32, (counters,)))
-        self.table = Table(capacity, 2 * period, self._counted_twice, current=kind, previous=kind)
-
-    @staticmethod
-    def _counted_twice(table: Table) -> Column:
-        return sum(table["current"].T) + sum(table["previous"].T) > 2
+        self._names = [(f"current{number}", f"previous{number}") for number in range(counters)]
+        columns = {name: "i4" for pair in self._names for name in pair}
+        self.table = Table(
+            capacity, 2 * period, lambda table: sum(table[name] for name in columns) > counters, **columns
+        )
 
     def add(self, keys: Column, seconds: Column, *amounts: Column) -> Counts:
         """Adds rows that are in time order."""
+        counts = Counts(*np.empty((2, len(amounts), len(keys)), np.int32))
         if not len(keys):
-            return Counts(*np.zeros((2, len(amounts), 0), np.int32))
+            return counts
         groups, table = Groups(keys), self.table
         slots = table.slots(groups.keys.take(groups.starts))
         seconds = seconds.take(groups.order)
         periods = seconds // self._period
         cells = Spans(groups.first | changes(seconds))
+        # A block is one key in one period. It goes on from the table if it is the key's first, else from the last block.
         blocks = Spans(groups.first | changes(periods))
-        total = running_total(np.array(amounts, np.int32).take(groups.order, axis=1))
-
-        # Each block, one key in one period, goes on from the table if it is the key's first, else from the last block.
-        opening, period = blocks.index.take(groups.starts), periods.take(blocks.starts)
-        age = period.take(opening) - table["seen"].take(slots) // self._period
-        stored = table["current"].take(slots, axis=0).T
-        base = -total.take(blocks.starts, axis=1)
-        base[:, opening] += stored * (age == 0)
-        sums = base + total.take(blocks.stops, axis=1)
-        previous = np.empty_like(sums)
-        previous[:, 1:] = sums[:, :-1] * (period[1:] == period[:-1] + 1)
-        previous[:, opening] = stored * (age == 1) + table["previous"].take(slots, axis=0).T * (age == 0)
-
-        closing = blocks.index.take(groups.stops - 1)
-        table["seen"][slots] = seconds.take(groups.stops - 1)
-        table["current"][slots] = sums.take(closing, axis=1).T
-        table["previous"][slots] = previous.take(closing, axis=1).T
-
+        by_key, period = Spans(groups.first.take(blocks.starts)), periods.take(blocks.starts)
+        slot, closing = slots.take(by_key.index), by_key.stops - 1
+        age = period - table["seen"].take(slot) // self._period
+        continues, follows_table = by_key.first & (age == 0), by_key.first & (age == 1)
+        follows_block = ~by_key.first[1:] & (period[1:] == period[:-1] + 1)
         block, cell_stop = groups.unsort(blocks.index), groups.unsort(cells.stops.take(cells.index))
-        return Counts(base.take(block, axis=1) + total.take(cell_stop, axis=1), previous.take(block, axis=1))
+        table["seen"][slots] = seconds.take(groups.stops - 1)
+
+        for amount, (now, before), current, last in zip(amounts, self._names, *counts, strict=True):
+            total, stored = running_total(amount.astype(np.int32).take(groups.order)), table[now].take(slot)
+            base = stored * continues - total.take(blocks.starts)
+            sums = base + total.take(blocks.stops)
+            previous = stored * follows_table + table[before].take(slot) * continues
+            previous[1:] += sums[:-1] * follows_block
+            table[now][slots], table[before][slots] = sums.take(closing), previous.take(closing)
+            np.add(base.take(block), total.take(cell_stop), out=current)
+            last[:] = previous.take(block)
+        return counts
 
 
 class Distinct:

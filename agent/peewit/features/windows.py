@@ -1,6 +1,5 @@
 """Gathers packets until their one-second windows are complete."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,16 +7,15 @@ import numpy as np
 from peewit.columns import SECOND
 from peewit.features.observed import Observed
 
-# Tables are trimmed between rounds. A round ends with the second that holds its ROUND-th packet, or in mid-second
-# at LONGEST_ROUND packets. So rounds depend on the traffic alone, and a flood's second never has to fit in memory.
-ROUND = 28_000
-LONGEST_ROUND = 48_000
-_MOST_PARTS = 64
+# Tables are trimmed between rounds, so rounds must depend on the traffic alone. One ends with the second that holds
+# its last packet or row, or in mid-second once that second is full, so that a flood's never has to fit in memory.
+ROUND_PACKETS, ROUND_ROWS = 100_000, 26_000
+FULL_SECOND = 48_000  # packets
 
 
 @dataclass
 class Stretch:
-    """The packets of whole windows, in order."""
+    """The packets of whole windows, in order. They are overwritten once more packets are added or asked for."""
 
     packets: Observed
     held: int  # how many of the first packets were held over from earlier stretches
@@ -25,66 +23,61 @@ class Stretch:
     cut_short: bool  # more packets of that second follow
     ends_round: bool
 
+    def until(self, second: int) -> "Stretch":
+        """The same, but ending its round with an earlier second."""
+        count = self.held + int(self.packets.clock[self.held :].searchsorted((second + 1) * SECOND))
+        return Stretch(self.packets[:count], self.held, second, cut_short=False, ends_round=True)
+
 
 class Windows:
     def __init__(self) -> None:
-        self._waiting: list[Observed] = []
-        self._held: list[Observed] = []
-        self._count = 0  # of waiting packets
-        self._in_round = 0  # packets of this round that have been handed out
-        self._last_second: int | None = None  # of this round, once known
+        self._buffer: Observed | None = None
+        self._begin = self._end = 0  # of the waiting packets in it
+        self._held: Observed | None = None
+        self._packets_left, self.rows_left = ROUND_PACKETS, ROUND_ROWS  # in this round
         self._through = -1
 
     def add(self, packets: Observed) -> None:
-        if len(packets):
-            self._waiting.append(packets)
-            self._count += len(packets)
-        if len(self._waiting) > _MOST_PARTS:
-            self._waiting = [Observed.join(self._waiting)]
+        held, waiting = len(self._held or ()), self._end - self._begin
+        old, room = self._buffer or packets, len(self._buffer or ())
+        if held + waiting + len(packets) > room:
+            # Pages cost nothing until they are written, and the next few batches will come before the round ends.
+            room = 2 * (held + waiting + len(packets) + ROUND_PACKETS)
+            self._buffer = Observed(**{name: np.empty(room, column.dtype) for name, column in vars(packets).items()})
+        assert self._buffer is not None
+        if self._buffer is not old or self._begin != held:
+            self._buffer.put(held, old[self._begin : self._end])
+        self._begin, self._end = held, held + waiting + len(packets)
+        self._buffer.put(held + waiting, packets)
 
-    def hold(self, packets: Observed) -> None:
-        """Takes back packets of the last stretch that belong to the next window."""
-        self._held = [packets] if len(packets) else []
-
-    def complete(self, through: int, whole_rounds_only: bool = False) -> Iterator[Stretch]:
+    def next(self, through: int, whole_rounds_only: bool) -> Stretch | None:
         """What can be handed out, given that no more packets will come for the seconds up to `through`."""
-        while True:
-            if self._last_second is None and self._in_round + self._count >= ROUND:
-                self._last_second = self._second_of(ROUND - self._in_round - 1)
-            if self._last_second is None:
-                break
-            count, room = self._count_through(self._last_second), LONGEST_ROUND - self._in_round
-            if count <= room and self._last_second > through:
-                break
-            stretch = self._take(min(count, room), self._last_second, cut_short=count > room, ends_round=True)
-            self._in_round, self._last_second = 0, None
-            yield stretch
-        if not whole_rounds_only and through > self._through:
-            count = self._count_through(through)
-            if count or self._held:
-                self._in_round += count
-                yield self._take(count, through, cut_short=False, ends_round=False)
+        if self._buffer is None:
+            return None
+        clock = self._buffer.clock[self._begin : self._end]
+        last = int(clock[self._packets_left - 1]) // SECOND if len(clock) >= self._packets_left else None
+        crowded = np.flatnonzero(clock[FULL_SECOND:] - clock[:-FULL_SECOND] < SECOND)
+        crowded = crowded[clock.take(crowded) // SECOND == clock.take(crowded + FULL_SECOND) // SECOND]
+        if len(crowded) and (last is None or clock[crowded[0]] // SECOND <= last):
+            return self._stretch(int(crowded[0]) + FULL_SECOND, int(clock[crowded[0]]) // SECOND, True, True)
+        ends_round = last is not None and last <= through
+        through = last if last is not None and ends_round else through
+        count = int(clock.searchsorted((through + 1) * SECOND))
+        if ends_round or (not whole_rounds_only and through > self._through and (count or self._held)):
+            return self._stretch(count, through, False, ends_round)
+        return None
 
-    def _second_of(self, position: int) -> int:
-        for part in self._waiting:
-            if position < len(part):
-                break
-            position -= len(part)
-        return int(part.clock[position]) // SECOND
+    def _stretch(self, count: int, through: int, cut_short: bool, ends_round: bool) -> Stretch:
+        assert self._buffer is not None
+        held = len(self._held or ())
+        if self._held:
+            self._buffer.put(self._begin - held, self._held)
+        return Stretch(self._buffer[self._begin - held : self._begin + count], held, through, cut_short, ends_round)
 
-    def _count_through(self, second: int) -> int:
-        return sum(int(np.searchsorted(part.clock, (second + 1) * SECOND)) for part in self._waiting)
-
-    def _take(self, count: int, through: int, cut_short: bool, ends_round: bool) -> Stretch:
-        parts, self._held = self._held, []
-        held = sum(map(len, parts))
-        self._count -= count
-        self._through = through - cut_short
-        while count:
-            part = self._waiting.pop(0)
-            if len(part) > count:
-                self._waiting.insert(0, part[count:])
-                part = part[:count]
-            parts.append(part)
-            count -= len(part)
-        return Stretch(parts[0] if len(parts) == 1 else Observed.join(parts), held, through, cut_short, ends_round)
+    def done(self, stretch: Stretch, rows: int, held: Observed) -> None:
+        """Moves past a stretch that gave this many rows. `held` are its packets that belong to the next window."""
+        count = len(stretch.packets) - stretch.held
+        self._begin, self._held, self._through = self._begin + count, held, stretch.through - stretch.cut_short
+        self._packets_left, self.rows_left = self._packets_left - count, self.rows_left - rows
+        if stretch.ends_round:
+            self._packets_left, self.rows_left = ROUND_PACKETS, ROUND_ROWS

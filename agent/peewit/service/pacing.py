@@ -33,4 +33,5 @@ def paced(batches: Iterable[Frames], speed: float) -> Iterator[Frames]:
 
 
 def _part(frames: Frames, which: slice) -> Frames:
-    return replace(frames, **{name: column[which] for name, column in vars(frames).items() if name != "data"})
+    columns = {name: column[which] for name, column in vars(frames).items() if name not in ("data", "more")}
+    return replace(frames, more=False, **columns)
