@@ -74,7 +74,9 @@ def dns(at, answer=None, mac=GATEWAY_MAC, number=7):
 
 @pytest.mark.parametrize("forged_at", [0.01, 0.03])
 def test_a_second_dns_answer_from_another_machine(forged_at):
-    only_alert([dns(0), dns(0.02, "203.0.113.1"), dns(forged_at, FORGER, FORGER_MAC)])
+    answers = [dns(0), dns(0.02, "203.0.113.1"), dns(forged_at, FORGER, FORGER_MAC)]
+    assert only_alert(answers, [(5, arp(1, FORGER, VICTIM))]).source.ip is None  # not yet known
+    assert only_alert(answers, [(-5, arp(1, FORGER, VICTIM))]).source.ip == FORGER
 
 
 def test_a_repeated_query_may_get_another_answer():

@@ -1,5 +1,6 @@
 """Finds forged answers: a second machine that answers a DNS or DHCP request, and differently."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,8 +22,8 @@ _MOST_SERVERS = 256
 
 
 class DnsCheck:
-    def __init__(self, network: Network | None = None) -> None:
-        self._network = network
+    def __init__(self, network: Network, address_of: Callable[[int, int, int], int | None]) -> None:
+        self._network, self._address_of = network, address_of
         self._queries = LastSeen(4096, ANSWER_WAIT, values=1)
         self._answers = LastSeen(4096, ANSWER_WAIT, values=2)
         self.tables = [self._queries.table, self._answers.table]
@@ -51,7 +52,7 @@ class DnsCheck:
         forgers = np.where(first_unasked, first_mac, macs).take(clashes)
         _, one_a_second = np.unique(key_of(forgers, seconds[clashes].view(np.uint64)), return_index=True)
         finding = Finding("answers_to_one_query", 2, 1)
-        return [_forged_dns(step, at[clashes[one]], forgers[one], finding) for one in np.sort(one_a_second)]
+        return [self._verdict(step, at[clashes[one]], forgers[one], finding) for one in np.sort(one_a_second)]
 
     def _guesses(self, step: Step, unasked: Column) -> list[Verdict]:
         """A forger who cannot see the query sends answers with one id after another."""
@@ -64,15 +65,17 @@ class DnsCheck:
         verdicts = []
         for packet, size in sorted(zip(unasked[first].tolist(), sizes.tolist(), strict=True)):
             if size >= BLIND_GUESSES and (mac := packets.src_mac[packet]):
-                verdict = _forged_dns(step, packet, mac, Finding("answers_without_query", size, 0))
-                if not (self._network and self._network.routes(sender(step, packet), verdict.second)):
+                verdict = self._verdict(step, packet, mac, Finding("answers_without_query", size, 0))
+                if not self._network.routes(sender(step, packet), verdict.second):
                     verdicts.append(verdict)
         return verdicts
 
-
-def _forged_dns(step: Step, packet: int, mac: int, finding: Finding) -> Verdict:
-    deed = f"forged DNS answers in the name of {address_text(sender(step, packet).address or 0)}"
-    return forgery(step, packet, "dns", Host(None, int(mac)), recipient(step, packet), deed, finding)
+    def _verdict(self, step: Step, packet: int, mac: int, finding: Finding) -> Verdict:
+        resolver = sender(step, packet).address or 0
+        address = self._address_of(int(mac), int(step.packets.vlan[packet]), int(step.packets.clock[packet]) // SECOND)
+        forger = Host(None if address == resolver else address, int(mac))
+        deed = f"forged DNS answers in the name of {address_text(resolver)}"
+        return forgery(step, packet, "dns", forger, recipient(step, packet), deed, finding)
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from peewit.addresses import address_text, folded, whole
-from peewit.columns import SECOND
+from peewit.columns import SECOND, Column
 from peewit.decode import marks as mark
 from peewit.decode.neighbours import ARP_REPLY
 from peewit.detect.direct import forgery
@@ -50,11 +50,13 @@ class ArpCheck:
         self.tables = [self._owners.table, self._addresses.table, self._questions.table]
         self._claims: Recent[tuple[int, int], _Claim] = Recent(_MOST_DISPUTES)
         self._other_address: Recent[int, int] = Recent(_MOST_DISPUTES)
+        self._latest: tuple[Column, ...] | None = None  # the step's claims: by whom, when, and its address before
         self._spoken = (NEVER, 0)  # in which second, and how many verdicts
 
     def judge(self, step: Step) -> list[Verdict]:
         packets = step.packets
         at = np.flatnonzero((packets.marks & mark.CLAIM != 0) & (packets.token != 0))
+        self._latest = None
         if not len(at):
             return []
         seconds, macs, vlans = packets.clock.take(at) // SECOND, packets.token.take(at), packets.vlan.take(at)
@@ -63,7 +65,9 @@ class ArpCheck:
         replies = packets.flags.take(at) == ARP_REPLY
 
         owned, owners = self._owners.swap(key_of(claimed, vlans), seconds, macs)
-        used, old_high, old_low = self._addresses.swap(key_of(macs, vlans, high != 0), seconds, high, low)
+        senders = key_of(macs, vlans, high != 0)
+        used, old_high, old_low = self._addresses.swap(senders, seconds, high, low)
+        self._latest = senders, seconds, np.where(used == NEVER, 0, old_low)
         question = key_of(np.where(replies, asked, claimed), np.where(replies, claimed, asked), vlans)
         when, was_reply = self._questions.swap(question, seconds, replies.astype(np.uint64))
         # A second reply in the same moment answers the same question.
@@ -128,7 +132,18 @@ class ArpCheck:
         self._spoken = second, self._spoken[1] + 1 if self._spoken[0] == second else 1
         return self._spoken[1] <= _MOST_VERDICTS_A_SECOND
 
-    def own_address(self, mac: int) -> int | None:
+    def address_of(self, mac: int, vlan: int, second: int) -> int | None:
+        """The IPv4 address that the MAC had last claimed by this second of the step, unless it is disputed."""
+        table, [sender] = self._addresses.table, key_of(*np.array([[mac], [vlan], [0]], np.uint64))
+        slot = table.find(int(sender))
+        address = int(table["value1"][slot]) if table["seen"][slot] >= second - OWNER_MEMORY else 0
+        if self._latest is not None:
+            senders, seconds, before = self._latest
+            if len(later := before[(senders == sender) & (seconds > second)]):
+                address = int(later[0])
+        return None if not address or self._is_disputed(address, mac) else address
+
+    def _own_address(self, mac: int) -> int | None:
         """An address that the MAC has used beside those that it forged."""
         other = self._other_address.get(mac)
         return None if other is None or self._is_disputed(other, mac) else other
@@ -136,4 +151,6 @@ class ArpCheck:
     def _verdict(self, step: Step, packet: int, address: int, mac: int, claim: _Claim) -> Verdict:
         deed = f"claimed the address {address_text(address)}" + (", which another device holds" if claim.rival else "")
         finding = Finding("address_claims", len(claim.pushes | claim.takings), 0)
-        return forgery(step, packet, "arp", Host(self.own_address(mac), mac), Host(address, claim.rival), deed, finding)
+        return forgery(
+            step, packet, "arp", Host(self._own_address(mac), mac), Host(address, claim.rival), deed, finding
+        )

@@ -22,7 +22,8 @@ class Detectors:
     def __init__(self, model: Model, settings: DetectionSettings) -> None:
         self.network = Network(settings.home_networks)
         self.baselines = Baselines(self.network, model.metadata.features)
-        self._arp, self._dns, self._dhcp = ArpCheck(), DnsCheck(), DhcpCheck(self.network)
+        self._arp, self._dhcp = ArpCheck(), DhcpCheck(self.network)
+        self._dns = DnsCheck(self.network, self._arp.address_of)
         self.mqtt = MqttCheck()
         self.tables = [self.network.table, *self._arp.tables, *self._dns.tables]
         self.reconfigure(model, settings)

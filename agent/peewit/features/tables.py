@@ -131,7 +131,7 @@ class Tally:
         seconds = seconds.take(groups.order)
         periods = seconds // self._period
         cells = Spans(groups.first | changes(seconds))
-        # A block is one key in one period. It goes on from the table if it is the key's first, else from the last block.
+        # A block is one key in one period. A key's first goes on from the table, and the others from the block before.
         blocks = Spans(groups.first | changes(periods))
         by_key, period = Spans(groups.first.take(blocks.starts)), periods.take(blocks.starts)
         slot, closing = slots.take(by_key.index), by_key.stops - 1

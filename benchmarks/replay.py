@@ -1,0 +1,221 @@
+"""Times whole replays beside Suricata and NFStream, and prints the table in docs/benchmarks.md.
+
+LOADS holds mixed.pcap, flood.pcap and sparse.pcap. Other forms of them are written there on the first run.
+"""
+
+import argparse
+import json
+import os
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from peewit.capture.files import CaptureFiles
+
+PEEWIT = [sys.executable, "-m", "peewit"]
+TRAINER = [sys.executable, "-m", "peewit_trainer.cli"]
+NFSTREAM = """import sys, nfstream
+print(sum(1 for _ in nfstream.NFStreamer(sys.argv[1], statistical_analysis=True, n_dissections=0, n_meters=1)))"""
+LIBRARY = "import sys, peewit; print(len(list(peewit.replay(sys.argv[1]))))"
+BARE_IMPORT = """import os
+os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1")
+import numpy, onnxruntime, river.stats
+from pydantic import BaseModel"""
+HEADER = struct.pack("<IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, 262144, 1)
+SCANNER = "10.99.99.99"
+
+
+class Cost(NamedTuple):
+    seconds: float  # user and system, of the process and its children
+    megabytes: float
+
+
+class Job(NamedTuple):
+    command: list[object]
+    piped: Path | None = None  # fed through a pipe, by a process that is not counted
+
+
+def measure(job: Job) -> Cost:
+    feeder = subprocess.Popen(["cat", job.piped], stdout=subprocess.PIPE) if job.piped else None
+    with tempfile.NamedTemporaryFile("r") as report:
+        # GNU time, because a child of this process would inherit its peak memory.
+        command = ["time", "-f", "%U %S %M", "-o", report.name, *map(str, job.command)]
+        source = feeder.stdout if feeder else subprocess.DEVNULL
+        subprocess.run(command, stdin=source, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+        user, system, kilobytes = map(float, report.read().split())
+    if feeder:
+        feeder.wait()
+    return Cost(user + system, kilobytes / 1024)
+
+
+def race(runs: int, *jobs: Job) -> list[Cost]:
+    """Runs them by turns. Gives each one's least time and greatest memory."""
+    rounds = [[measure(job) for job in jobs] for _ in range(runs)]
+    return [Cost(min(c.seconds for c in costs), max(c.megabytes for c in costs)) for costs in zip(*rounds, strict=True)]
+
+
+def replay(*files: object) -> Job:
+    return Job([*PEEWIT, "replay", "--json", *files])
+
+
+def suricata(path: Path, logs: str) -> Job:
+    quiet = ["stats.enabled", "outputs.0.fast.enabled", "outputs.1.eve-log.enabled"]
+    options = ["-k", "none", "--runmode", "single", "-S", os.devnull, "-l", logs]
+    return Job(["suricata", "-r", path, *options, *(f"--set={name}=no" for name in quiet)])
+
+
+def rewritten(source: Path, name: str, change: Callable[[int, bytes], Iterator[bytes]]) -> Path:
+    """A copy in which `change` makes each numbered frame into none, one or more."""
+    path = source.with_name(f"{source.stem}-{name}.pcap")
+    if not path.exists():
+        with path.with_suffix(".part").open("wb") as file:
+            file.write(HEADER)
+            number = 0
+            for frames in CaptureFiles([source]):
+                columns = (frames.time, frames.start, frames.captured, frames.length - frames.captured)
+                for time, start, size, missing in zip(*(column.tolist() for column in columns), strict=True):
+                    for frame in change(number, frames.data[start : start + size].tobytes()):
+                        file.write(struct.pack("<4I", *divmod(time, 10**9), len(frame), len(frame) + missing) + frame)
+                    number += 1
+        path.with_suffix(".part").rename(path)
+    return path
+
+
+def in_vlan(_: int, frame: bytes) -> Iterator[bytes]:
+    yield frame[:12] + b"\x81\0\0\7" + frame[12:]
+
+
+def in_ipv6(_: int, frame: bytes) -> Iterator[bytes]:
+    if frame[12:15] != b"\x08\0\x45" or len(frame) < 34:
+        yield frame
+        return
+    # The address's first three bytes make the subnet, and private and multicast addresses stay so.
+    kinds = (
+        (b"\xff\2" if one[0] >= 224 else b"\xfd\0" if one[0] in (10, 192) else b"\x20\1", one)
+        for one in (frame[26:30], frame[30:34])
+    )
+    addresses = b"".join(kind + bytes(3) + one[:3] + bytes(7) + one[3:] for kind, one in kinds)
+    length = max(int.from_bytes(frame[16:18]) - 20, 0)
+    yield frame[:12] + struct.pack("!HIHBB", 0x86DD, 6 << 28, length, frame[23], frame[22]) + addresses + frame[34:]
+
+
+def with_scan(number: int, frame: bytes) -> Iterator[bytes]:
+    """Sixty probes among the packets of the load's middle."""
+    yield frame
+    port, between = divmod(number - 5_000_000, 20)
+    if 0 < port <= 60 and not between:
+        addresses = bytes(map(int, SCANNER.split("."))) + bytes([192, 168, 1, 10])
+        headers = struct.pack("!HBxH4xBB2x8sHH8xBB6x", 0x800, 0x45, 40, 64, 6, addresses, 40000, port, 0x50, 2)
+        yield bytes.fromhex("020000000001020000000063") + headers
+
+
+def first_tenth(number: int, frame: bytes) -> Iterator[bytes]:
+    if number < 1_000_000:
+        yield frame
+
+
+def converted(source: Path) -> Path:
+    if not (path := source.with_suffix(".pcapng")).exists():
+        subprocess.run(["editcap", "-F", "pcapng", source, path], check=True)
+    return path
+
+
+def split(source: Path, packets: int) -> list[Path]:
+    if not (folder := source.with_name(f"{source.stem}-by-{packets}")).exists():
+        folder.mkdir()
+        subprocess.run(["editcap", "-F", "pcap", "-c", str(packets), source, folder / "part.pcap"], check=True)
+    return sorted(folder.iterdir())
+
+
+def row(work: str, ours: Cost, beside: str, theirs: Cost, ratio: float, goal: str) -> None:
+    figures = f"{ours.seconds:.2f} s, {ours.megabytes:.0f} MB | {beside}: {theirs.seconds:.2f} s"
+    print(f"| {work} | {figures} | **{ratio:.2f}** | {goal} |", flush=True)
+
+
+def against_peers(loads: Path, runs: int, scratch: str, nfstream: bool) -> None:
+    for name, goal in ("mixed", 2), ("flood", 10), ("sparse", 2):
+        path = loads / f"{name}.pcap"
+        ours, theirs = race(runs, replay(path), suricata(path, scratch))
+        row(f"Replay `{name}`", ours, "Suricata", theirs, theirs.seconds / ours.seconds, f"{goal} times as fast")
+        if name == "mixed" and nfstream:
+            theirs = measure(Job([sys.executable, "-c", NFSTREAM, path]))
+            row("Replay `mixed`", ours, "NFStream", theirs, theirs.seconds / ours.seconds, "about 15 times as fast")
+
+
+def against_itself(loads: Path, runs: int, scratch: str) -> None:
+    mixed = loads / "mixed.pcap"
+    manifest = Path(scratch, "manifest.csv")
+    manifest.write_text(
+        f"path,category,attackers\n{rewritten(mixed, 'scan', with_scan).resolve()},recon,{SCANNER}\n{mixed.resolve()},benign,\n"
+    )
+    near = "at most 1.3 times as long"
+    forms = {
+        "pcapng": (replay(converted(mixed)), near),
+        "Standard input": (replay("-")._replace(piped=mixed), near),
+        "IPv6": (replay(rewritten(mixed, "ipv6", in_ipv6)), near),
+        "VLAN": (replay(rewritten(mixed, "vlan", in_vlan)), near),
+        "In 1,000 files": (replay(*split(mixed, 10_000)), ""),
+        "`peewit.replay()`": (Job([sys.executable, "-c", LIBRARY, mixed]), "as long"),
+        "`peewit features`, with writing": (Job([*PEEWIT, "features", mixed]), ""),
+    }
+    for work, (job, goal) in forms.items():
+        ours, plain = race(runs, job, replay(mixed))
+        row(work, ours, "plain `mixed`", plain, ours.seconds / plain.seconds, goal)
+    fit = Job([*TRAINER, "fit", "--captures", manifest, "-k", 5, "--out", Path(scratch, "model.onnx")])
+    ours, plain = race(1, fit, replay(mixed, mixed))
+    row("`fit --captures` on two `mixed`, with fitting", ours, "their replay", plain, ours.seconds / plain.seconds, "")
+
+
+def scaling(loads: Path, runs: int) -> None:
+    goal = "at most 11 times as long"
+    for name in "mixed", "flood", "sparse":
+        path = loads / f"{name}.pcap"
+        whole, tenth = race(runs, replay(path), replay(rewritten(path, "tenth", first_tenth)))
+        row(f"Ten times the packets and hosts, `{name}`", whole, "a tenth", tenth, whole.seconds / tenth.seconds, goal)
+    files = split(rewritten(loads / "mixed.pcap", "tenth", first_tenth), 100)
+    whole, tenth = race(runs, replay(*files), replay(*files[:1000]))
+    row("10,000 small files", whole, "1,000", tenth, whole.seconds / tenth.seconds, goal)
+    ours, bare = race(runs * 7, replay(files[0]), Job([sys.executable, "-c", BARE_IMPORT]))
+    row(
+        "A capture of 100 packets",
+        ours,
+        "importing its libraries",
+        bare,
+        ours.seconds / bare.seconds,
+        "at most 1.3 times as long",
+    )
+
+
+def check_nothing_is_skipped(loads: Path, scratch: str) -> None:
+    for name in "mixed", "flood", "sparse":
+        stats = Path(scratch, "stats.json")
+        job = replay(rewritten(loads / f"{name}.pcap", "scan", with_scan), "--stats", stats)
+        lines = subprocess.run(list(map(str, job.command)), capture_output=True, check=True).stdout.splitlines()
+        caught = any(json.loads(line)["source"]["ip"] == SCANNER for line in lines)
+        counts = json.loads(stats.read_text())
+        print(
+            f"`{name}`: {counts['packets']:,} packets, {counts['shed']} shed; the scan laid into it is {'caught' if caught else 'MISSED'}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("loads", type=Path, metavar="LOADS")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--no-nfstream", action="store_true", help="it takes a minute or more")
+    arguments = parser.parse_args()
+    print("| Work | peewit | Beside | Ratio | Goal |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        against_peers(arguments.loads, arguments.runs, scratch, not arguments.no_nfstream)
+        against_itself(arguments.loads, arguments.runs, scratch)
+        scaling(arguments.loads, arguments.runs)
+        print()
+        check_nothing_is_skipped(arguments.loads, scratch)
+
+
+if __name__ == "__main__":
+    main()
