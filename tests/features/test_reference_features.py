@@ -41,7 +41,7 @@ def a_bit_of_everything(seed):
                     (at + 0.02, udp(far, 123, client, port, bytes(48))),
                 ],
                 lambda: [(at + n / 40, udp(client, port, far, 5004, n.to_bytes(4) + bytes(300))) for n in range(50)],
-                lambda: [(at + n / 40, udp(client, port, server, 9, bytes(700))) for n in range(30)],
+                lambda: [(at + n / 40, udp(client, port, server, 9, bytes(700))) for n in range(15)],
                 lambda: [(at, udp(far, 161, client, port, bytes(1200)))],
                 lambda: [(at, udp(client, port, "224.0.0.251", 5353, bytes(40)))],
                 lambda: [(at, arp(1, client, f"192.168.{number % 3 + 2}.{number // 3}"))],

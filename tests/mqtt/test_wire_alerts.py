@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import peewit
-from peewit.detect.model import load_model
 from peewit.detect.mqtt import rivals, subscribers
 from peewit.detect.mqtt import wire as check
 from support.mqtt import DISCONNECT, PING, Wire, connack, connect, header, new_pipeline, publish, subscribe, text
@@ -22,11 +21,6 @@ DEVICE, OTHER = "10.0.0.2", "10.0.0.66"
 
 @pytest.mark.parametrize("name", ROWS)
 def test_recordings_of_mosquitto(name):
-    if (
-        name.startswith("mqtt-publish-flood-several")
-        and "target_messages" not in load_model("default").metadata.features
-    ):
-        pytest.xfail("each client alone is below a flood, and the default model does not add them up")
     row, alerts = ROWS[name], list(peewit.replay(RECORDINGS / name))
     opened = [alert for alert in alerts if alert.state == "open"]
     if row["kind"] == "benign":

@@ -83,11 +83,13 @@ class Wire:
     def read(self, size=4096, snap=None, extractor=None):
         """Each packet's marks, published messages and refusals; and the notes."""
         decoder, extractor = Decoder(), extractor or Extractor()
-        steps = [step for frames in self.batches(size, snap) for step in extractor.feed(*decoder.decode(frames))]
-        steps += extractor.finish()
-        names = "marks", "messages", "refusals"
-        columns = {name: [value for step in steps for value in getattr(step.packets, name).tolist()] for name in names}
-        return columns | {"notes": [note for step in steps for _, notes in step.notes for note in notes]}
+        columns = {name: [] for name in ("marks", "messages", "refusals", "notes")}
+        for frames in [*self.batches(size, snap), None]:
+            for step in extractor.feed(*decoder.decode(frames)) if frames else extractor.finish():
+                for name in "marks", "messages", "refusals":
+                    columns[name] += getattr(step.packets, name).tolist()
+                columns["notes"] += [note for _, notes in step.notes for note in notes]
+        return columns
 
     def incidents(self, size=4096, snap=None, pipeline=None):
         pipeline = pipeline or new_pipeline()

@@ -115,9 +115,10 @@ def describe(flow, second, packets, is_new):
     like_reply = not flow.sent & {"open", "odd"} and (from_service or "plain" not in flow.sent)
     client_bytes = sum(len(packet.payload) for packet in mine)
     stray = 0 if established or (answered and protocol == "udp") else len(mine)
-    if stray > 1 and protocol == "udp" and not refused and client_bytes >= 100 * stray:
-        steady = 20 <= stray < 3000 and changing * 2 >= stray and flow.client[1] not in SERVICE_PORTS - {443}
-        stray = 0 if steady or continuing * 2 >= stray else stray
+    if stray > 1 and protocol == "udp" and client_bytes >= 100 * stray:
+        counts_up = continuing * 3 >= stray and (stray < 1000 or not refused)
+        steady = 20 <= stray < 3000 and not refused and (stray < 1000 or changing * 2 >= stray)
+        stray = 0 if counts_up or (steady and flow.client[1] not in SERVICE_PORTS - {443}) else stray
     largest = 200 if port == 0 or port in SERVICE_PORTS else 32
     half_open = is_tcp and not established and "refuse" in sent_now
     probe = (
@@ -202,7 +203,7 @@ def add_context(row, rows):
     row["target_connections"] = total(row["requests"], "_connects", 5, "_service")
     row["target_request_rate"] = total(row["requests"], "requests", 1, "_service")
     row["service_messages"] = total(row["messages"], "messages", 5, "_use")
-    row["target_messages"] = total(row["messages"], "messages", 5, "_service")
+    row["target_messages"] = total(row["messages"], "messages", 1, "_service")
 
     uses = row["_unserved"] or row["_opened"] or row["_refusals"] or row["_tries"]
     row["service_connections_held"] = total(uses, "_opened", 120, "_use")

@@ -186,7 +186,7 @@ _FEATURES = [
     Feature(
         "target_messages",
         "messages",
-        "MQTT messages published to this broker by anyone, in 5-10 s",
+        "MQTT messages published to this broker by anyone, in 1-2 s",
         lambda c: c.messages_to_service,
     ),
     Feature(

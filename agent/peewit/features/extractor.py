@@ -21,7 +21,7 @@ from peewit.features.windows import Stretch, Windows
 
 @dataclass
 class Step:
-    """Some complete windows."""
+    """Some complete windows. Its packets are overwritten once the next step is asked for."""
 
     packets: Observed  # those that arrived in them
     context: Context  # their rows

@@ -146,7 +146,8 @@ class Tracker:
                 return True
         if source is None:
             return False
-        if self._wait(incident) and self._runs_network(source, second):
+        # A forger sweeps the link to find its victims: that is the same attack.
+        if self._wait(incident) and (self._runs_network(source, second) or ("spoofing", source.mac) in self.open):
             return True
         active = (other for other in self.open.values() if second - other.latest.second <= _AT_THE_SAME_TIME)
         return any(_is_reply_to(other, incident, source) or _is_part_of(other, incident, source) for other in active)

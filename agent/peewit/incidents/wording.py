@@ -8,7 +8,7 @@ _DEEDS: dict[str, list[tuple[str, str]]] = {
     "dos": [
         ("service_connections_held", "held {value} connections open to {target}{port}"),
         ("service_messages", "flooded {target}{port} with messages: {value} within ten seconds"),
-        ("target_messages", "flooded {target}{port} with messages: {value} within ten seconds"),
+        ("target_messages", "flooded {target}{port} with messages: {value} within two seconds"),
         ("target_connections", "flooded {target}{port} with connections: {value} within ten seconds"),
         ("target_request_rate", "flooded {target}{port} with requests: {packets} packets in {span}"),
         ("service_requests", "flooded {target}{port} with requests: {packets} packets in {span}"),

@@ -213,6 +213,7 @@ ROWS = [
             "{gap}", gap=(1, 0.2)), [Seen(30, "tcp", has=b"^230 ")], serve="ftp", takes=2),
     routine("ping-fast", "ping", shell("ping -q -c 150 -i 0.2 -s {size} {target}", size=(56, 2000)),
             [Seen(140, "icmp", 8)], takes=2),
+    routine("ping-large", "ping", shell("ping -q -c 15 -s 40000 {target}"), [Seen(14, "icmp", 8)]),
     outward("traceroute", "traceroute", shell("traceroute -n -w 1 {cloud}; sleep 2; traceroute -n -w 1 -T {cloud}",
             before=choose_far_host), [Seen(6, "udp", distinct="port"), Seen(2, "icmp", 11)], takes=2),
     outward("mtr", "mtr", shell("mtr -n -r -c 25 {cloud}"), [Seen(15, "icmp", 11)], takes=2, unseen=True),

@@ -7,7 +7,7 @@ import numpy as np
 from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import port_set
-from peewit.decode.packets import ARP, ICMP, ICMP6
+from peewit.decode.packets import ARP, ICMP, ICMP6, WHOLE
 from peewit.features.context.states import SERVICE_PORTS, States
 from peewit.features.observed import OPEN
 from peewit.features.tables import Tally
@@ -19,6 +19,7 @@ FLOOD_PERIOD, REQUEST_PERIOD = 1, 5  # seconds
 _CARRIES_DATA = ~port_set(ICMP, ICMP6, ARP)
 _LEAST_STREAM_PAYLOAD = 100  # bytes a datagram; smaller ones with a counter are queries
 _STREAM_RATES = range(20, 3000)  # packets a second: from a telephone call to 30 Mbit/s of video
+_GENTLE_RATE = 1000  # one flow of fewer packets a second harms nobody, so less is asked of it
 _QUIC_PORT = 443
 REFUSALS_A_STRAY = 4
 
@@ -31,7 +32,7 @@ class FloodMemory:
         self.requests_by_client = Tally(8192, REQUEST_PERIOD)
         self.requests_by_service = Tally(4096, REQUEST_PERIOD, 2)
         self.messages_by_client = Tally(4096, REQUEST_PERIOD)
-        self.messages_by_service = Tally(1024, REQUEST_PERIOD)
+        self.messages_by_service = Tally(1024, FLOOD_PERIOD)
 
 
 class Floods(States):
@@ -43,13 +44,19 @@ class Floods(States):
         rows = self.rows
         datagrams = ~self.is_tcp & _CARRIES_DATA.take(rows.protocol)
         stray = rows.client_count * ~(self.established | (self.answered & datagrams))
-        at = np.flatnonzero((stray > 1) & datagrams & ~self.refused)
+        at = np.flatnonzero((stray > 1) & datagrams)
+        at = at[rows.packets.fragment.take(rows.first.take(at)) == WHOLE]
         at = at[rows.client_payload.take(at) >= _LEAST_STREAM_PAYLOAD * stray.take(at)]
-        count, source = stray.take(at), rows.ports[0].take(at)
+        count, source, refused = stray.take(at), rows.ports[0].take(at), self.refused.take(at)
+        gentle = count < _GENTLE_RATE
+        # A camera goes on sending for a while after its viewer has gone, and may mix sound with its pictures.
+        counts_up = (rows.stream_packets.take(at) * 3 >= count) & (gentle | ~refused)
         # An encrypted stream has no counter to show. It passes at a stream's rate, unless it poses as replies.
-        steady = (count >= _STREAM_RATES.start) & (count < _STREAM_RATES.stop)
-        steady &= (rows.changed_packets.take(at) * 2 >= count) & (~SERVICE_PORTS.take(source) | (source == _QUIC_PORT))
-        stray[at[steady | (rows.stream_packets.take(at) * 2 >= count)]] = 0
+        steady = (count >= _STREAM_RATES.start) & (count < _STREAM_RATES.stop) & ~refused
+        steady &= (gentle | (rows.changed_packets.take(at) * 2 >= count)) & (
+            ~SERVICE_PORTS.take(source) | (source == _QUIC_PORT)
+        )
+        stray[at[counts_up | steady]] = 0
         return stray
 
     @cached_property
