@@ -6,6 +6,7 @@ from pathlib import Path
 
 from peewit.config.schema import NEED_RESTART, Config
 from peewit.incidents.alert import Alert, Evidence, Party
+from peewit.incidents.settings import Rule
 from peewit.outputs.health import Health
 
 DOCS = Path(__file__).parent
@@ -43,10 +44,11 @@ def generated() -> dict[Path, str]:
     tables = {
         "settings": settings_table(),
         "alert": fields_table(Alert, Party, Evidence),
+        "rule": fields_table(Rule),
         "health": fields_table(Health),
     }
     files = {}
-    for page in (DOCS / "configuration.md", DOCS / "alerts.md"):
+    for page in (DOCS / "configuration.md", DOCS / "alerts.md", DOCS / "incidents.md"):
         files[page] = re.sub(
             r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
             lambda found: found[1] + tables[found[2]] + found[3],

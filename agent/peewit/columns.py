@@ -1,5 +1,6 @@
 """The batch type that every stage passes on: equally long NumPy columns with names."""
 
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,6 +10,11 @@ from numpy.typing import NDArray
 
 Column = NDArray[Any]
 SECOND = 1_000_000_000  # times are int64 nanoseconds
+
+
+def untouched(count: int, kind: np.dtype[Any]) -> Column:
+    """A column that takes memory only as it is written. One from the heap would take pages that others had used."""
+    return np.frombuffer(mmap.mmap(-1, count * kind.itemsize, access=mmap.ACCESS_COPY), kind)
 
 
 @dataclass

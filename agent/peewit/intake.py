@@ -1,7 +1,8 @@
 """The first half of the pipeline: frames in, steps of rows out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +12,35 @@ from peewit.columns import Column
 from peewit.decode.decoder import Decoder
 from peewit.decode.packets import Packets, Payloads
 from peewit.detect.settings import DetectionSettings
+from peewit.features.clock import Clock
 from peewit.features.extractor import Extractor, Step
 from peewit.features.shedding import survivors
+
+
+class Batch(NamedTuple):
+    """What a tap is shown: at least one packet, valid only during the call."""
+
+    frames: Frames
+    packets: Packets
+    payloads: Payloads
+    clock: Column  # at each packet
+    judged: int  # no alert is still to come for a second before this one
+
+
+class _ReadableClock(Clock):
+    readings: Column  # those of the last batch
+
+    def advance(self, times: Column) -> Column:
+        self.readings = super().advance(times)
+        return self.readings
 
 
 class Intake:
     def __init__(self, settings: DetectionSettings) -> None:
         self.decoder, self.extractor = Decoder(), Extractor(settings.mqtt_ports)
-        self.packets = self.shed = 0
+        self.extractor.clock = self._clock = _ReadableClock()
+        self.taps: list[Callable[[Batch], None]] = []
+        self.packets = self.shed = self.judged = 0
         self.crowd_limit: int | None = None  # packets a batch that one flood keeps, when shedding
         # The latest connections of each: one's reconnecting must not push out the other's.
         self._own_sessions: dict[str, tuple[tuple[int, int, int, int], ...]] = {"publisher": (), "subscriber": ()}
@@ -41,7 +63,12 @@ class Intake:
             rows = survivors(packets, self.crowd_limit)
             self.shed += len(packets) - len(rows)
             packets, payloads = _only(rows, packets, payloads)
-        return self.extractor.feed(packets, payloads, more=frames.more)
+        steps = self.extractor.feed(packets, payloads, more=frames.more)
+        if len(packets):
+            for tap in self.taps:
+                tap(Batch(frames, packets, payloads, self._clock.readings, self.judged))
+            del self._clock.readings
+        return steps
 
     def steps(self, source: Iterable[Frames]) -> Iterator[Step]:
         """Every step of a source that ends."""

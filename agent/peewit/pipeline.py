@@ -1,7 +1,7 @@
 """Wires the stages together: frames in, alerts out. It does no I/O and reads no clock."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -13,13 +13,15 @@ from peewit.detect.habits import SavedHabits
 from peewit.detect.model import Model
 from peewit.detect.mqtt.subscribers import SavedSubscribers
 from peewit.detect.settings import DetectionSettings
-from peewit.detect.verdict import Kind
+from peewit.detect.verdict import Host, Kind
 from peewit.features.extractor import Step
 from peewit.features.table import feature_table
-from peewit.incidents.alert import Alert
+from peewit.incidents.alert import Alert, Party
 from peewit.incidents.reporter import Reporter
+from peewit.incidents.settings import IncidentSettings, Rule
 from peewit.incidents.tracker import Event, Tracker
 from peewit.intake import Intake
+from peewit.names.book import NameBook
 from peewit.watch.topics import SavedBroker
 from peewit.watch.traffic import Traffic
 
@@ -40,6 +42,7 @@ class _Learned(BaseModel):
     routines: list[tuple[Kind, int | str | None]]
     subscribers: SavedSubscribers = Field(default_factory=SavedSubscribers)
     broker: SavedBroker = Field(default_factory=SavedBroker)
+    names: list[tuple[Annotated[int, Field(ge=0, lt=1 << 48)], Annotated[str, Field(max_length=63)]]] = []
 
 
 class Pipeline:
@@ -48,12 +51,16 @@ class Pipeline:
         self._extractor = self._intake.extractor
         self._detectors = Detectors(model, settings)
         self._tracker = Tracker(sensor, self._detectors.runs_network)
-        self._reporter = Reporter(sensor, replay, self._detectors.network, self._detectors.usual)
+        self._names = NameBook()
+        self._reporter = Reporter(sensor, replay, self._detectors.network, self._detectors.usual, self._names.name)
+        self.taps = self._intake.taps
+        self.taps.append(self._names)
         self._open: dict[str, Alert] = {}
         self._saved_broker: SavedBroker | None = None
         self._watcher: Watcher | None = None  # made when the first message is heard
         self.messages = 0  # heard as a subscriber
         self.ignore_session = self._intake.ignore_session
+        self._heed(settings)
 
     def feed(self, frames: Frames) -> list[Alert]:
         return self._judge(self._intake.feed(frames))
@@ -92,6 +99,7 @@ class Pipeline:
             for verdict in self._detectors.judge(step, self._tracker.involves):
                 alerts += self._report(self._tracker.add(verdict))
             alerts += self._report(self._tracker.pass_time(step.through))
+            self._intake.judged = step.through
             if step.ends_round:
                 for table in self._detectors.tables:
                     table.trim(step.through, self._extractor.table_share)
@@ -126,6 +134,16 @@ class Pipeline:
         return self._tracker.opened
 
     @property
+    def allowed(self) -> int:
+        return self._tracker.allowed
+
+    def device(self, host: Host) -> Party | None:
+        """What is known of the host by now, unless it is outside the home."""
+        second = self._extractor.second + 1
+        is_inside = host.address is not None and self._detectors.network.is_inside(host.address, second)
+        return self._reporter.party_of(host, second) if is_inside else None
+
+    @property
     def learning(self) -> bool:
         if self._watcher and not self.packets:
             return self._watcher.census.learning
@@ -137,11 +155,27 @@ class Pipeline:
     def reconfigure(self, model: Model, settings: DetectionSettings) -> None:
         self._intake.reconfigure(settings)
         self._detectors.reconfigure(model, settings)
+        self._heed(settings)
+
+    def _heed(self, settings: DetectionSettings) -> None:
+        if isinstance(settings, IncidentSettings):
+            self._names.give(settings.names)
+            self.allow(settings.allow)
+
+    def allow(self, rules: Sequence[Rule]) -> None:
+        """Replaces the rules."""
+        split = None
+        if rules:
+            from peewit.incidents.allowing import Allowance
+
+            split = Allowance(rules, self._detectors.network.own_mac).split
+        self._tracker.allow(split, self._extractor.second)
 
     def learned(self) -> dict[str, Any]:
         learned: dict[str, Any] = {
             "devices": self._detectors.baselines.saved(),
             "routines": list(self._tracker.routines),
+            "names": self._names.saved(),
         }
         learned["subscribers"] = self._detectors.mqtt.subscribers.saved()
         learned["broker"] = self._watcher.saved() if self._watcher else self._saved_broker or SavedBroker()
@@ -153,6 +187,7 @@ class Pipeline:
         self._detectors.baselines.restore(checked.devices)
         self._tracker.routines.update(dict.fromkeys(checked.routines))
         self._detectors.mqtt.subscribers.restore(checked.subscribers)
+        self._names.restore(checked.names)
         self._saved_broker, self._watcher = checked.broker, None
 
 

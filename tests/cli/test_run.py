@@ -7,10 +7,12 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import datetime
+from http.client import HTTPConnection
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from peewit.detect.model import model_path
 from support.broker import Broker, wait_for
@@ -218,3 +220,68 @@ def test_it_connects_only_to_the_broker_and_writes_only_to_its_state(network, to
     assert addressed and changes
     assert [line for line in addressed if f'({network.broker.port}), sin_addr=inet_addr("127.0.0.1")' not in line] == []
     assert [line for line in changes if str(network.state) not in line] == []
+
+
+def test_an_owner_understands_an_incident_and_silences_it(network, tool):
+    network.plug()
+    network.attacker.ip("address add 10.7.0.3/24 dev eth0")
+    process = network.run("--evidence", network.state / "evidence", "--eve", network.folder / "eve.json")
+    network.attacker.run(tool("nmap"), *SCAN, capture_output=True, check=True)
+    scan, state = network.alert("recon"), ("--state-dir", network.state)
+    assert scan["id"] in peewit("incidents", "--open", *state).stdout
+    explained = peewit("incidents", scan["id"], *state).stdout
+    assert f"incident-{scan['id']}.pcap" in explained
+    assert f"peewit allow {scan['id']}" in explained
+
+    assert f"recon from {scan['source']['mac']} to" in peewit("allow", scan["id"], *state).stdout
+    assert network.alert("recon", "closed")["id"] == scan["id"]
+    network.attacker.run(tool("nmap"), *SCAN, capture_output=True, check=True)
+    assert network.health(lambda health: health["allowed"])["incidents"] == 1
+    network.attacker.run(
+        tool("nmap"), "--spoof-mac", "02:00:00:00:00:03", "-S", "10.7.0.3", "-e", "eth0", *SCAN, capture_output=True
+    )
+    wait_for(lambda: network.subscriber.alerts()[-1]["source"]["ip"] == "10.7.0.3")
+    assert "Rules silenced 1 incident" in stop(process)[1]
+    assert [event["src_ip"] for event in json_lines((network.folder / "eve.json").read_text())] == [
+        ATTACKER,
+        "10.7.0.3",
+    ]
+
+
+def test_home_assistant_and_prometheus_hear_of_a_sensor_that_sees_nothing(network):
+    network.plug()
+    network.run("--home-assistant", "--metrics", 9469, PEEWIT_BLIND_AFTER="1")
+    assert "no packets on eth0" in network.health(lambda health: health["status"] == "blind")["problems"][0]
+    with network.gateway.entered():
+        late = network.broker.subscribe("homeassistant/#")
+        with closing(HTTPConnection("127.0.0.1", 9469)) as scraper:
+            scraper.request("GET", "/metrics")
+            page = scraper.getresponse().read().decode()
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection((VICTIM, 9469))
+    samples = [sample for family in text_string_to_metric_families(page) for sample in family.samples]
+    assert [s.labels for s in samples if s.name == "peewit_status" and s.value] == [
+        {"sensor": "hall", "status": "blind"}
+    ]
+
+    (discovery,) = wait_for(lambda: late.messages)
+    assert (discovery.topic, discovery.retain) == ("homeassistant/device/peewit_hall/config", True)
+    described, published = json.loads(discovery.payload), {message.topic for message in network.subscriber.messages}
+    read = {entity["state_topic"] for entity in described["components"].values()} | {described["availability_topic"]}
+    assert read == published | {"peewit/hall/alert/+"}
+
+
+def test_check_and_health_say_when_only_the_hosts_own_traffic_is_seen(network, tool):
+    def traffic(**variables):
+        command = *PEEWIT, "check", *network.options
+        result = network.gateway.run(*command, capture_output=True, text=True, env=environment(**variables))
+        return result.stdout.splitlines()[-1]
+
+    network.plug()
+    assert traffic().startswith("warn  traffic  no packets on eth0")
+    network.attacker.start(tool("ping"), "-q", "-i", "0.05", "-w", "60", VICTIM, stdout=subprocess.DEVNULL)
+    assert traffic().startswith("warn  traffic  only this host's own traffic")
+    assert traffic(PEEWIT_OWN_TRAFFIC_ONLY="true").startswith("ok")
+    process = network.run("--filter", "icmp", PEEWIT_BLIND_AFTER="1")
+    assert "own traffic" in network.health(lambda health: health["status"] == "degraded")["problems"][0]
+    stop(process)

@@ -9,7 +9,7 @@ import numpy as np
 from peewit.detect.model import load_model
 from peewit.detect.settings import DetectionSettings
 from peewit.pipeline import Pipeline, feature_tables
-from support.capture_files import START, frames_of
+from support.capture_files import START, frames_of, pcap
 
 GATEWAY, GATEWAY_MAC, BROADCAST = "192.168.1.1", "02:00:00:00:01:01", "ff:ff:ff:ff:ff:ff"
 FLAGS = {"F": 1, "S": 2, "R": 4, "P": 8, "A": 16, "U": 32}
@@ -147,3 +147,8 @@ def rows_of(records, size=20_000, link=1):
         for table in feature_tables(batches(records, size, link), DetectionSettings())
         for row in zip(*(column.tolist() for column in table.values()), strict=True)
     ]
+
+
+def capture_file(path, *parts):
+    path.write_bytes(pcap(in_nanoseconds(in_order(*parts))))
+    return path

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import peewit
-from peewit.cli import check, demo, features, replay, run
+from peewit.cli import allow, check, demo, features, incidents, replay, run, test_alert, watch
 from peewit.cli.logs import start_logging
 from peewit.cli.status import BAD_INPUT, CLOSED_PIPE, INTERRUPTED
 from peewit.errors import PeewitError
 
-COMMANDS = [demo, replay, run, check, features]
+COMMANDS = [demo, replay, run, check, watch, incidents, allow, test_alert, features]
 
 log = logging.getLogger(__name__)
 

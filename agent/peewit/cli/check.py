@@ -20,7 +20,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     failed = []
     for finding in run_checks(config):
-        line = f"{'ok' if finding.ok else 'FAIL':<4}  {finding.subject:<7}  {inert(finding.detail)}"
+        verdict = "warn" if finding.warning else "ok" if finding.ok else "FAIL"
+        line = f"{verdict:<4}  {finding.subject:<7}  {inert(finding.detail)}"
         print(json.dumps(finding._asdict()) if config.json_output else line, flush=True)
         if not finding.ok:
             failed.append(finding.subject)

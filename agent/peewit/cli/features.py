@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run such text
 Tables = Generator[dict[str, "Column"], None, None]
 
 
@@ -49,8 +50,12 @@ def run(arguments: argparse.Namespace) -> int:
     with stats_file(config.stats, lambda: counts), closing(tables):
         try:
             with arguments.out.open("wb") if arguments.out else nullcontext(sys.stdout.buffer) as stream:
+                written = 0
                 for rows in write_tables(signals.until_stopped(tables), stream):
                     counts["rows"] += rows
+                    written += 1
+                if not written:
+                    stream.write(_header(labelled=bool(arguments.captures)))
         except BrokenPipeError:
             raise
         except OSError as error:
@@ -58,6 +63,13 @@ def run(arguments: argparse.Namespace) -> int:
     if not counts["rows"]:
         log.warning("there are no flows, so no rows were written")
     return status.BY_SIGNAL + signals.stop if signals.stop else 0
+
+
+def _header(*, labelled: bool) -> bytes:
+    from peewit.features.catalogue import CATALOGUE
+
+    names = ["time", "protocol", "client", "client_port", "server", "server_port", "weight", *CATALOGUE]
+    return ",".join(names + ["label", "origin"] * labelled).encode() + b"\n"
 
 
 def _of_files(arguments: argparse.Namespace, config: "Config", counts: dict[str, int]) -> Tables:
@@ -85,4 +97,7 @@ def _of_manifest(arguments: argparse.Namespace) -> Tables:
     with progress_bar(len(captures), raw_output=arguments.out is None) as show:
         for done, capture in enumerate(captures):
             show(done, f"capture {done + 1} of {len(captures)}")
-            yield from labelled_tables(capture)
+            for table in labelled_tables(capture):
+                if capture.origin.startswith(FORMULA_STARTS):
+                    table["origin"][:] = f"'{capture.origin}"
+                yield table

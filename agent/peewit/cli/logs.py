@@ -7,15 +7,19 @@ import os
 import sys
 from pathlib import Path
 
+from peewit.service.systemd import journal_prefix
 from peewit.text import inert
+
+_PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4}
 
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        priority = journal_prefix(sys.stderr, _PRIORITIES.get(record.levelno, 6))
         # sys.stderr is looked up each time, because a progress bar replaces it to keep lines above itself.
         with contextlib.suppress(OSError):
-            print(f"peewit: {level}{inert(record.getMessage())}", file=sys.stderr, flush=True)
+            print(f"{priority}peewit: {level}{inert(record.getMessage())}", file=sys.stderr, flush=True)
 
 
 def start_logging() -> None:

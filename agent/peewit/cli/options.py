@@ -37,6 +37,22 @@ def add_live(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--state-dir", type=Path, metavar="DIR", help="keep what is learned and waiting alerts there")
 
 
+def add_records(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--eve", type=Path, metavar="FILE", help="also add alerts there, in Suricata's EVE format")
+    parser.add_argument("--evidence", type=Path, metavar="DIR", help="keep a small pcap of each incident there")
+
+
+def add_subset(parser: argparse.ArgumentParser, *, broker: bool) -> None:
+    """For commands that detect nothing, and deal either with a broker or with a sensor's state folder."""
+    parser.add_argument("--config", type=Path, metavar="FILE", help="settings, as TOML")
+    if broker:
+        parser.add_argument("--broker", metavar="URL", help="mqtt://HOST:PORT or mqtts://HOST:PORT")
+    else:
+        parser.add_argument("--state-dir", type=Path, metavar="DIR", help="the sensor's (default: the one in use here)")
+    parser.add_argument("--sensor", metavar="NAME", help="the sensor's name")
+    parser.add_argument("--json", action="store_true", default=None, help="print JSON, one object a line")
+
+
 def read_config(arguments: argparse.Namespace) -> "Config":
     from peewit.config.load import FIELDS, load_config
 

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 
 from peewit.cli import options, status
 from peewit.cli.progress import progress_bar
-from peewit.cli.results import stats_file, summary
+from peewit.cli.results import check_destination, stats_file, summary
 from peewit.cli.startup import loading
 from peewit.errors import PeewitError
 from peewit.service.signals import Signals
 from peewit.text import reason
 
 if TYPE_CHECKING:
+    from peewit.report.page import Report
     from peewit.service.sensor import Sensor
 
 log = logging.getLogger(__name__)
@@ -36,13 +37,21 @@ def add_playback(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--state-dir", type=Path, metavar="DIR", help="start from what was learned there, and add to it"
     )
+    parser.add_argument("--report", type=Path, metavar="FILE", help="write a page of HTML there")
+    options.add_records(parser)
     options.add_common(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     signals = Signals()
     with loading():
-        config = options.read_config(arguments)
+        # The configuration may be the live sensor's, whose records a replay must not add to or push out.
+        config = options.read_config(arguments).model_copy(
+            update={"eve": arguments.eve, "evidence": arguments.evidence}
+        )
+        for path, option in (arguments.report, "--report"), (arguments.eve, "--eve"):
+            if path:
+                check_destination(path, option)
 
         from peewit.capture.files import CaptureFiles
         from peewit.service.pacing import paced
@@ -51,6 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
         # Only the flag counts: the configuration may be the live sensor's, whose state a replay must not touch.
         sensor = Sensor(config, replay=True, state_dir=arguments.state_dir)
     keep_budget = _budget_keeper(sensor, arguments)
+    report = _report(sensor) if arguments.report else None
     files = CaptureFiles(arguments.files)
     began = time.monotonic()
     with (
@@ -70,10 +80,23 @@ def run(arguments: argparse.Namespace) -> int:
     for problem in sensor.problems():
         log.warning("%s", problem)
     outcome = ("Stopped early. " if signals.stop else "") + summary(sensor.pipeline, time.monotonic() - began)
+    if report:
+        names = [Path(file).name for file in arguments.files]
+        title = f"peewit: {names[0]}" + (f" and {len(names) - 1} more" if names[1:] else "")
+        report.write(arguments.report, title, outcome, sensor.pipeline.device)
     _print_summary(outcome, to_log=config.json_output)
     if signals.stop:
         return status.BY_SIGNAL + signals.stop
     return status.ALERTED if arguments.fail_on_alert and sensor.pipeline.incidents else 0
+
+
+def _report(sensor: "Sensor") -> "Report":
+    from peewit.report.page import Report
+
+    report = Report()
+    sensor.pipeline.taps.append(report.survey)
+    sensor.listeners.append(report.note)
+    return report
 
 
 def _print_summary(outcome: str, *, to_log: bool) -> None:

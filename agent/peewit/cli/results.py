@@ -57,6 +57,8 @@ def summary(pipeline: "Pipeline", seconds: float, dropped: int = 0) -> str:
     found = counted(pipeline.incidents, "incident") if pipeline.incidents else "No incidents"
     heard = f" and {counted(pipeline.messages, 'message')}" if pipeline.messages else ""
     parts = [f"{found} in {counted(pipeline.packets, 'packet')}{heard} ({seconds:,.1f} s)."]
+    if pipeline.allowed:
+        parts.append(f"Rules silenced {counted(pipeline.allowed, 'incident')}.")
     if pipeline.undecoded:
         parts.append(undecoded_note(pipeline.undecoded))
     if pipeline.shed:

@@ -115,5 +115,10 @@ def _explain(fault: Mapping[str, Any], origins: Mapping[str, str]) -> str:
         return f"{where} is not a setting" + (f"; did you mean {meant}?" if meant else "")
     if fault["type"] in ("list_type", "tuple_type"):
         message = 'expected a list, such as ["a", "b"]'
+    if key == "allow" and fault["type"] == "list_type":
+        message = "each rule stands under a heading of its own, [[allow]]"
+    if key in ("allow", "names") and inner and (misplaced := set(inner) & set(FIELDS)):
+        return f"{where}: {misplaced.pop()} is a setting, and must stand above the first heading"
+    inner = [step for step in inner if step != "[key]"]
     steps = "".join(f", item {step + 1}" if isinstance(step, int) else f", {step}" for step in inner)
     return f"{where}{steps}: {message}"

@@ -2,20 +2,22 @@
 
 import re
 import socket
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from peewit.config.broker import BrokerAddress
-from peewit.detect.settings import DetectionSettings
+from peewit.incidents.settings import IncidentSettings
 
 FORMAT_VERSION = 1
 # What sources and outputs read once, as they open. SIGHUP applies all other settings.
 NEED_RESTART = (
     *("sensor", "interfaces", "promiscuous", "filter", "state_dir", "json_output", "stats", "health_file"),
     *("broker", "broker_user", "broker_password_file", "broker_ca_file", "broker_cert_file", "broker_key_file"),
-    *("spool_limit", "watch_broker", "watch_topics"),
+    *("spool_limit", "watch_broker", "watch_topics", "home_assistant", "home_assistant_prefix", "eve", "metrics"),
+    *("evidence", "evidence_payloads", "evidence_limit", "blind_after", "own_traffic_only"),
 )
 
 
@@ -38,7 +40,23 @@ def _topic_filter(text: str) -> str:
     return text
 
 
-class Config(DetectionSettings):
+def listening_address(text: str) -> tuple[str, int]:
+    """The address and port that `PORT` or `ADDRESS:PORT` stands for."""
+    host, _, port = text.rpartition(":")
+    try:
+        if 0 < int(port) < 65536:
+            return str(ip_address(host.strip("[]") or "127.0.0.1")), int(port)
+    except ValueError:
+        pass
+    raise ValueError("expected a port, or an address and a port such as 0.0.0.0:9469")
+
+
+def _listener(value: object) -> str:
+    listening_address(str(value))
+    return str(value)
+
+
+class Config(IncidentSettings):
     """The settings of the agent's commands."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
@@ -58,6 +76,11 @@ class Config(DetectionSettings):
         "Unset: systemd's state directory, or `~/.local/state/peewit/SENSOR`",
     )
 
+    blind_after: int = Field(60, ge=1, description="The seconds over which `run` judges whether it can see")
+    own_traffic_only: bool = Field(
+        False, description="The sensor is meant to guard only its own host, so seeing no other traffic is no problem"
+    )
+
     max_memory: int = Field(128, ge=1, description="The budget of resident memory, in MB")
     max_cpu: float = Field(50, ge=1, allow_inf_nan=False, description="The budget of CPU, in percent of one core")
 
@@ -66,6 +89,13 @@ class Config(DetectionSettings):
     health_file: Path | None = Field(
         None, description="A file that `run` keeps its newest health in. It changes every 10 s: keep it off an SD card"
     )
+    eve: Path | None = Field(None, description="A file that alerts are added to, in Suricata's EVE format")
+    metrics: Annotated[str | int, BeforeValidator(_listener)] | None = Field(
+        None, description="Where `run` serves Prometheus metrics: a port on loopback, or `ADDRESS:PORT`"
+    )
+    evidence: Path | None = Field(None, description="A folder that gets a small pcap of each incident")
+    evidence_payloads: bool = Field(False, description="Keep the start of each payload too, which can hold passwords")
+    evidence_limit: int = Field(10, ge=1, le=100, description="The MB that they may take; the oldest go first")
 
     broker: Annotated[str, AfterValidator(_broker_url)] | None = Field(
         None, description="`mqtt://HOST:PORT`, or `mqtts://HOST:PORT` for TLS. Unset: connect to none"
@@ -80,6 +110,10 @@ class Config(DetectionSettings):
     broker_cert_file: Path | None = Field(None, description="A client certificate, as PEM")
     broker_key_file: Path | None = Field(None, description="Its key, unless the certificate's file holds it")
     spool_limit: int = Field(50_000, ge=1, le=1_000_000, description="How many alerts may wait for the broker")
+    home_assistant: bool = Field(False, description="Have `run` appear in Home Assistant, by MQTT discovery")
+    home_assistant_prefix: str = Field(
+        "homeassistant", pattern=r"^[\w-]+(/[\w-]+)*$", description="Home Assistant's discovery prefix"
+    )
 
     watch_broker: bool = Field(False, description="Have `run` subscribe to the broker and judge its messages")
     watch_topics: list[Annotated[str, AfterValidator(_topic_filter)]] = Field(
@@ -93,6 +127,8 @@ class Config(DetectionSettings):
             raise ValueError("a certificate is set, but the broker is not mqtts://")
         if self.broker_key_file and not self.broker_cert_file:
             raise ValueError("broker_key_file needs broker_cert_file")
+        if self.home_assistant and not self.broker:
+            raise ValueError("home_assistant needs the broker that Home Assistant uses; set `broker`")
         return self
 
     def sensor_name(self, *, replay: bool) -> str:

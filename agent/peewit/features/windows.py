@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peewit.columns import SECOND
+from peewit.columns import SECOND, untouched
 from peewit.features.observed import Observed
 
 # Tables are trimmed between rounds, so rounds must depend on the traffic alone. One ends with the second that holds
@@ -41,9 +41,9 @@ class Windows:
         held, waiting = len(self._held or ()), self._end - self._begin
         old, room = self._buffer or packets, len(self._buffer or ())
         if held + waiting + len(packets) > room:
-            # Pages cost nothing until they are written, and the next few batches will come before the round ends.
+            # Pages cost nothing until they are written, so it is made large enough never to grow.
             room = 2 * (held + waiting + len(packets) + ROUND_PACKETS)
-            self._buffer = Observed(**{name: np.empty(room, column.dtype) for name, column in vars(packets).items()})
+            self._buffer = Observed(**{name: untouched(room, column.dtype) for name, column in vars(packets).items()})
         assert self._buffer is not None
         if self._buffer is not old or self._begin != held:
             self._buffer.put(held, old[self._begin : self._end])

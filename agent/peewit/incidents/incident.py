@@ -63,9 +63,10 @@ class Incident:
     told_severity: Severity | None = None
     told_at: int = 0
     update_after: int = 0
+    allowed_at: int | None = None  # the second at which a new rule covered it
 
     def add(self, verdict: Verdict) -> None:
-        self.latest = verdict
+        self.latest, self.allowed_at = verdict, None
         if (
             verdict.kind == "spoofing"
             and verdict.subject is not None

@@ -21,6 +21,7 @@ class Reporter:
     replay: bool
     network: Network
     usual: Callable[[Host | None, str], float | None]  # a feature's usual value, for a device if it is known
+    name: Callable[[int | None, int, int], str | None]  # by address, own MAC and second
 
     def alert(self, event: Event) -> Alert:
         incident = event.incident
@@ -62,12 +63,19 @@ class Reporter:
         host = crowd.main
         if host is None:
             return Party(port=port, count=max(crowd.count, 1))
+        return self.party_of(host, second, on_link, port, crowd.count)
+
+    def party_of(
+        self, host: Host, second: int, on_link: bool = False, port: int | None = None, count: int = 1
+    ) -> Party:
         known_by_mac = on_link or (host.address or 0) >> 64 == NO_ADDRESS
+        mac = host.mac if known_by_mac else self.network.own_mac(host, second)
         return Party(
             ip=None if host.address is None else address_text(host.address),
-            mac=mac_text(host.mac if known_by_mac else self.network.own_mac(host, second)),
+            mac=mac_text(mac),
+            name=self.name(host.address, mac, second),
             port=port,
-            count=crowd.count,
+            count=count,
         )
 
 

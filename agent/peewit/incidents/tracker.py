@@ -24,6 +24,7 @@ _MOST_DOUBTED, _MOST_ROUTINES, _MOST_INVOLVED = 256, 1024, 8
 _AT_THE_SAME_TIME = 5  # seconds
 
 Key = tuple[Kind, object]
+Split = Callable[[Verdict], tuple[Verdict | None, Verdict | None]]  # into what is allowed, and the rest
 
 
 class Event(NamedTuple):
@@ -38,7 +39,9 @@ class Tracker:
 
     def __init__(self, sensor: str, runs_network: Callable[[Host, int], bool]) -> None:
         self._sensor, self._runs_network = sensor, runs_network
-        self.opened = 0
+        self.opened = self.allowed = 0
+        self._split: Split | None = None
+        self._allowed: Recent[Key, Incident] = Recent(MOST_OPEN)
         self.open: dict[Key, Incident] = {}
         self._doubted: Recent[Key, Incident] = Recent(_MOST_DOUBTED)
         self._joined: Recent[Key, Key] = Recent(_MOST_ROUTINES)  # subjects that belong to another's incident
@@ -50,9 +53,38 @@ class Tracker:
         """Whether the address took part in an attack in the ten minutes up to this second."""
         return self._involved.get(address, second - PERIOD) > second - PERIOD
 
+    def allow(self, split: Split | None, second: int) -> None:
+        """Takes new rules. The open incidents that they cover close at once."""
+        self._split = split
+        self._allowed.clear()
+        for incident in self.open.values() if split else ():
+            if split and all(split(verdict)[1] is None for verdict in (incident.first, incident.latest)):
+                incident.allowed_at = second
+                self._expect(incident)
+
     def add(self, verdict: Verdict) -> Iterator[Event]:
         """Verdicts come in order of their seconds."""
         yield from self.pass_time(verdict.second - 1)
+        allowed, rest = self._split(verdict) if self._split else (None, verdict)
+        if allowed:
+            self._count_allowed(allowed)
+        if rest:
+            yield from self._gather(rest)
+
+    def _count_allowed(self, verdict: Verdict) -> None:
+        """It is followed like any other, so that neither its victim's replies nor its side effects are reported."""
+        key = verdict.kind, verdict.subject
+        incident = self._allowed.get(key)
+        if incident is None or verdict.second > incident.latest.second + _quiet_to_close(incident):
+            incident = Incident(verdict, verdict)
+        self._allowed[key] = incident
+        incident.add(verdict)
+        if incident.support >= SUPPORT_NEEDED:
+            self.allowed += incident.ready_from is None
+            incident.ready_from = verdict.second
+            self._involve(verdict)
+
+    def _gather(self, verdict: Verdict) -> Iterator[Event]:
         key = verdict.kind, verdict.subject
         if self._joined.get(key) in self.open:
             key = self._joined[key]
@@ -106,8 +138,10 @@ class Tracker:
         return GATEWAY_WAIT if incident.first.kind == "recon" and set(incident.protocols) == {"arp"} else 0
 
     def _due(self, incident: Incident) -> int:
+        if incident.allowed_at is not None:
+            return incident.allowed_at
         if incident.id is not None:
-            return incident.latest.second + QUIET_TO_CLOSE.get(incident.first.kind, QUIET_TO_CLOSE_OTHERS)
+            return incident.latest.second + _quiet_to_close(incident)
         if incident.ready_from is not None:
             return incident.ready_from + self._wait(incident)
         return incident.latest.second + DOUBT_LASTS
@@ -149,7 +183,16 @@ class Tracker:
         # A forger sweeps the link to find its victims: that is the same attack.
         if self._wait(incident) and (self._runs_network(source, second) or ("spoofing", source.mac) in self.open):
             return True
-        active = (other for other in self.open.values() if second - other.latest.second <= _AT_THE_SAME_TIME)
+        # What is allowed excuses only what happens between its own parties.
+        target = incident.targets.main
+        allowed = [
+            other
+            for other in self._allowed.values()
+            if other.ready_from is not None
+            and (source.address in other.targets or (target and target.address in other.targets))
+        ]
+        known = *self.open.values(), *allowed
+        active = (other for other in known if second - other.latest.second <= _AT_THE_SAME_TIME)
         return any(_is_reply_to(other, incident, source) or _is_part_of(other, incident, source) for other in active)
 
     def _tell(self, incident: Incident, state: State, second: int, time: int) -> Event:
@@ -162,6 +205,10 @@ class Tracker:
         if incident.severity == "low":
             self.routines[key] = second
         return Event(incident, "closed", second, _time_of(incident, second))
+
+
+def _quiet_to_close(incident: Incident) -> int:
+    return QUIET_TO_CLOSE.get(incident.first.kind, QUIET_TO_CLOSE_OTHERS)
 
 
 def _time_of(incident: Incident, second: int) -> int:

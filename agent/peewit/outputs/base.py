@@ -10,6 +10,7 @@ from peewit.incidents.alert import Alert
 from peewit.outputs.health import Health
 
 if TYPE_CHECKING:
+    from peewit.evidence.recorder import Recorder
     from peewit.outputs.mqtt.session import Session
 
 
@@ -22,12 +23,14 @@ class Setup:
     replay: bool
     state_dir: Path | None  # None where nothing may be kept
     session: "Session | None"  # the connection to the broker, not yet started
+    recorder: "Recorder | None" = None  # the latest packets, if an output needs them
 
 
 class Output:
     """Somewhere that alerts go. An OSError from `emit` is contained, and shows in health."""
 
     name = "the output"
+    has_readers = True  # False for a record that is no reason to go on once the readers have left
 
     def emit(self, alerts: Sequence[Alert]) -> None:
         """Takes the alerts of one batch."""

@@ -1,6 +1,5 @@
 """The list of outputs, and delivery to all of them."""
 
-import sys
 from collections.abc import Callable, Sequence
 
 from peewit.errors import PeewitError
@@ -23,9 +22,9 @@ def _standard_output(setup: Setup) -> Output:
         from peewit.outputs.jsonlines import JsonLines
 
         return JsonLines()
-    from peewit.outputs.terminal import PlainText, Terminal
+    from peewit.outputs.terminal import for_people
 
-    return Terminal() if sys.stdout.isatty() else PlainText()
+    return for_people()
 
 
 def _health_file(setup: Setup) -> Output | None:
@@ -36,9 +35,49 @@ def _health_file(setup: Setup) -> Output | None:
     return HealthFile(setup.config.health_file)
 
 
+def _history(setup: Setup) -> Output | None:
+    if setup.state_dir is None:
+        return None
+    from peewit.outputs.history import History
+
+    return History(setup.state_dir)
+
+
+def _eve(setup: Setup) -> Output | None:
+    if setup.config.eve is None or setup.recorder is None:
+        return None
+    from peewit.outputs.eve import Eve
+
+    return Eve(setup.config.eve, setup.recorder)
+
+
+def _evidence(setup: Setup) -> Output | None:
+    if setup.config.evidence is None or setup.recorder is None:
+        return None
+    from peewit.evidence.folder import EvidenceFolder
+
+    return EvidenceFolder(setup.config.evidence, setup.config.evidence_limit << 20, setup.recorder)
+
+
+def _metrics(setup: Setup) -> Output | None:
+    if setup.replay or setup.config.metrics is None:
+        return None
+    from peewit.outputs.metrics import Metrics
+
+    return Metrics(str(setup.config.metrics), setup.sensor)
+
+
 # Each gives None when it is switched off, and imports its module only when it is on.
-# The spool comes first: an alert that has been printed is already safe on disk.
-OUTPUTS: list[Callable[[Setup], Output | None]] = [_mqtt, _standard_output, _health_file]
+# What is kept comes first: an alert that has been printed is already safe on disk, and can be looked up.
+OUTPUTS: list[Callable[[Setup], Output | None]] = [
+    _history,
+    _mqtt,
+    _evidence,
+    _standard_output,
+    _eve,
+    _metrics,
+    _health_file,
+]
 
 
 class Outputs:
@@ -57,7 +96,7 @@ class Outputs:
     @property
     def abandoned(self) -> bool:
         """Whether nobody is left to tell, as when the only reader closed its pipe."""
-        return not self._outputs
+        return not any(output.has_readers for output in self._outputs)
 
     def emit(self, alerts: Sequence[Alert]) -> None:
         for output in list(self._outputs) if alerts else ():

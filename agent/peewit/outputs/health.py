@@ -29,6 +29,7 @@ class Health(BaseModel):
     shed: int = Field(description="Frames left unexamined to keep within the budget")
     incidents: int = Field(description="Incidents opened")
     open_incidents: int
+    allowed: int = Field(0, description="Incidents that a rule kept from opening")
     alerts_waiting: int = Field(0, description="Alerts that the broker has not acknowledged yet")
     alerts_discarded: int = Field(0, description="Alerts given up because too many were waiting")
     cpu_percent: float = Field(description="Of one core")

@@ -4,33 +4,29 @@ import sys
 from collections.abc import Sequence
 from datetime import UTC
 
-from peewit.incidents.alert import Alert, Evidence
+from peewit.incidents.alert import Alert
+from peewit.incidents.explaining import grounds
 from peewit.outputs.base import Output
+from peewit.service.systemd import journal_prefix
 from peewit.text import inert
 
 SEVERITY_STYLES = {"low": "cyan", "medium": "yellow", "high": "bold red"}
+_PRIORITIES = {"low": 5, "medium": 4, "high": 3}  # syslog's notice, warning and error
+_INFO = 6
 
 
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def _evidence(item: Evidence) -> str:
-    usual = "" if item.usual is None else f" (usually {_figure(item.usual)})"
-    return f"{item.feature} {_figure(item.value)}{usual}"
-
-
-def describe(alert: Alert) -> list[str]:
+def describe(alert: Alert, *, with_sensor: bool = False) -> list[str]:
     """A heading, the summary and, when the incident opens, the evidence."""
     moment = alert.time.astimezone(UTC)
-    lines = [
-        f"{moment:%Y-%m-%d %H:%M:%S}Z  {alert.state:<6}  {alert.severity:<6}  {alert.category:<10}  {alert.id}",
-        alert.summary,
-    ]
+    heading = f"{moment:%Y-%m-%d %H:%M:%S}Z  {alert.state:<6}  {alert.severity:<6}  {alert.category:<10}  {alert.id}"
+    lines = [f"{heading}  {alert.sensor}" if with_sensor else heading, alert.summary]
     if alert.state == "open":
-        figures = ", ".join(map(_evidence, alert.evidence))
-        lines.append(f"{alert.detector}, {alert.confidence:.0%} sure" + (f": {figures}" if figures else ""))
+        lines.append(grounds(alert))
     return [inert(line) for line in lines]
+
+
+def for_people() -> Output:
+    return Terminal() if sys.stdout.isatty() else PlainText()
 
 
 class PlainText(Output):
@@ -38,9 +34,14 @@ class PlainText(Output):
 
     name = "standard output"
 
+    def __init__(self, *, with_sensor: bool = False) -> None:
+        self._with_sensor = with_sensor
+
     def emit(self, alerts: Sequence[Alert]) -> None:
-        for heading, summary, *evidence in map(describe, alerts):
-            sys.stdout.write(f"{heading}  {summary}" + "".join(f"  [{line}]" for line in evidence) + "\n")
+        for alert in alerts:
+            heading, summary, *evidence = describe(alert, with_sensor=self._with_sensor)
+            prefix = journal_prefix(sys.stdout, _PRIORITIES[alert.severity] if alert.state == "open" else _INFO)
+            sys.stdout.write(f"{prefix}{heading}  {summary}" + "".join(f"  [{line}]" for line in evidence) + "\n")
         sys.stdout.flush()
 
 
@@ -57,5 +58,5 @@ class Terminal(Output):
             is_open = alert.state == "open"
             heading, *body = describe(alert)
             console.print(Text(heading, SEVERITY_STYLES[alert.severity] if is_open else "dim"))
-            for line, style in zip(body, ("bold" if is_open else "dim", "dim"), strict=False):
+            for line, style in zip(body, ("bold" if is_open else "", "dim"), strict=False):
                 console.print(Padding(Text(line, style), (0, 0, 0, 2), expand=False))

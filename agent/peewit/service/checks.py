@@ -13,17 +13,24 @@ from peewit.config.schema import Config
 from peewit.detect.model import Model, load_model
 from peewit.errors import PeewitError
 from peewit.pipeline import MAX_LEVEL, Pipeline
-from peewit.service.sources import Source, open_sources
+from peewit.service.rules import read_rules
+from peewit.service.sight import drop_problems
+from peewit.service.sources import Interfaces, Source, gaps_in_sight, open_sources
 from peewit.service.state import check_versions, is_held, state_path
 from peewit.text import counted, reason
 
-LISTEN_SECONDS = 2.0
+LISTEN_SECONDS = 3
 
 
 class Finding(NamedTuple):
     subject: str
     ok: bool
     detail: str
+    warning: bool = False
+
+
+class Doubt(Exception):
+    """`run` would work, but might miss attacks."""
 
 
 class Trial:
@@ -48,7 +55,8 @@ class Trial:
         return f"{self._model.name}, on {counted(len(self._model.metadata.features), 'feature')}"
 
     def capture(self) -> str:
-        self._sources = open_sources(self._config, self._pipeline, self._cleanup)
+        briefly = self._config.model_copy(update={"blind_after": LISTEN_SECONDS})
+        self._sources = open_sources(briefly, self._pipeline, self._cleanup)
         return f"can listen on {' and '.join(map(str, self._sources))}"
 
     def broker(self) -> str:
@@ -71,6 +79,7 @@ class Trial:
         if nearest != path:
             return f"{path} will be made"
         check_versions(path)
+        read_rules(path)
         if self._config.broker:
             from peewit.outputs.mqtt.spool import SPOOL_FILE, check_version
 
@@ -86,15 +95,26 @@ class Trial:
     def traffic(self) -> str:
         if not self._sources:
             return "not tried"
-        deadline = time.monotonic() + LISTEN_SECONDS
-        while time.monotonic() < deadline:
-            for source in self._sources:
-                for _ in source.poll(0.1):
-                    pass
-        if blindness := [why for source in self._sources for why in source.blindness()]:
+        dropped = self._listen()
+        blindness = [why for source in self._sources for why in source.blindness()]
+        if any(source.down if isinstance(source, Interfaces) else source.blindness() for source in self._sources):
             raise PeewitError("; ".join(blindness))
+        if doubts := blindness + gaps_in_sight(self._sources) + drop_problems(self._pipeline.packets, dropped):
+            raise Doubt("; ".join(doubts))
         heard = f" and {counted(self._pipeline.messages, 'message')}" if self._config.watch_broker else ""
         return f"{counted(self._pipeline.packets, 'packet')}{heard} in {LISTEN_SECONDS:g} s"
+
+    def _listen(self) -> int:
+        """Returns how much was dropped meanwhile; what overflowed during the other checks does not count."""
+        for source in self._sources:
+            list(source.poll(0))
+            if isinstance(source, Interfaces):
+                source.period_began = time.monotonic()
+        before, deadline = sum(source.dropped for source in self._sources), time.monotonic() + LISTEN_SECONDS + 0.1
+        while time.monotonic() < deadline:
+            for source in self._sources:
+                list(source.poll(0.1))
+        return sum(source.dropped for source in self._sources) - before
 
 
 CHECKS: list[Callable[[Trial], str]] = [
@@ -113,5 +133,7 @@ def run_checks(config: Config) -> Iterator[Finding]:
         for check in CHECKS:
             try:
                 yield Finding(check.__name__, True, check(trial))
+            except Doubt as doubt:
+                yield Finding(check.__name__, True, str(doubt), warning=True)
             except PeewitError as error:
                 yield Finding(check.__name__, False, str(error))

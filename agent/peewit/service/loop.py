@@ -40,6 +40,8 @@ class Service:
             self._report()
             self._read_one_window(signals)
             self._save_if_due()
+            if self._sensor.notice_rules():
+                log.info("took up the rules of `peewit allow`")
             if signals.reload:
                 signals.reload = False
                 self._reload()

@@ -8,12 +8,12 @@ from typing import Any
 from peewit.budget import Budget
 from peewit.outputs.health import Health
 from peewit.service.sensor import Sensor
-from peewit.service.sources import Source
+from peewit.service.sight import drop_problems
+from peewit.service.sources import Source, gaps_in_sight
 
 log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 10
-TOO_MANY_DROPS = 0.01  # share of the frames
 
 
 class Monitor:
@@ -31,7 +31,7 @@ class Monitor:
         usage, level = self._budget.usage, self._budget.level
         seconds = usage.clock - self._usage.clock
         blindness = [why for source in self._sources for why in source.blindness()]
-        problems = [*blindness, *self._sensor.problems(), *more_problems]
+        problems = [*blindness, *gaps_in_sight(self._sources), *self._sensor.problems(), *more_problems]
         if level:
             problems.append(f"saving {self._budget.cause} to stay within the budget: smaller tables, floods sampled")
         if seconds < REPORT_SECONDS and (problems, level) == self._told:
@@ -41,8 +41,7 @@ class Monitor:
 
         counts: dict[str, Any] = self.counts()
         packets, dropped = (counts[name] - self._counts[name] for name in ("packets", "dropped"))
-        if dropped > TOO_MANY_DROPS * (packets + dropped):
-            problems = [*problems, f"the kernel dropped {dropped / (packets + dropped):.0%} of the frames unread"]
+        problems = problems + drop_problems(packets, dropped)
         seconds = max(seconds, 1)
         health = Health(
             sensor=self._sensor.name,

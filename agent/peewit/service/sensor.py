@@ -1,20 +1,24 @@
 """A pipeline with its state and outputs: what `replay` and `run` have in common."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from peewit.config.schema import Config
 from peewit.detect.model import load_model
+from peewit.errors import PeewitError
 from peewit.incidents.alert import Alert
+from peewit.incidents.settings import Rule
 from peewit.outputs.base import Setup
 from peewit.outputs.fanout import Outputs
 from peewit.pipeline import Pipeline
+from peewit.service.rules import read_rules, rules_stamp
 from peewit.service.state import StateFolder
 
 if TYPE_CHECKING:
+    from peewit.evidence.recorder import Recorder
     from peewit.outputs.mqtt.session import Session
 
 
@@ -33,7 +37,13 @@ class Sensor:
         if self._state:
             self._state.load_learned(self.pipeline.restore)
         self._left_open = self._live_state.left_open() if self._live_state else []
-        self.outputs = Outputs(Setup(config, self.name, replay, None if replay else state_dir, self._session()))
+        self._rules: list[Rule] = []  # those of the state folder
+        self._rules_stamp: tuple[int, int] | None = None
+        self._rules_problems: list[str] = []
+        self.notice_rules()
+        self.listeners: list[Callable[[Sequence[Alert]], None]] = []
+        kept_in = None if replay else state_dir
+        self.outputs = Outputs(Setup(config, self.name, replay, kept_in, self._session(), self._recorder()))
 
     def __enter__(self) -> Self:
         self.outputs.start()
@@ -53,6 +63,8 @@ class Sensor:
         if self._live_state:
             self._live_state.note_open([alert for alert in alerts if alert.state != "closed"])
         self.outputs.emit(alerts)
+        for listener in self.listeners:
+            listener(alerts)
         if self._live_state:
             self._live_state.note_open([alert for alert in alerts if alert.state == "closed"])
 
@@ -63,10 +75,24 @@ class Sensor:
     def reconfigure(self, config: Config) -> None:
         model = load_model(config.model)
         self.pipeline.reconfigure(model, config)
+        self.pipeline.allow([*config.allow, *self._rules])
         self.config, self.model = config, model
 
+    def notice_rules(self) -> bool:
+        """Takes up the rules of `peewit allow`, if they have changed."""
+        if self._state is None or (stamp := rules_stamp(self._state.path)) == self._rules_stamp:
+            return False
+        self._rules_stamp = stamp
+        try:
+            self._rules, self._rules_problems = read_rules(self._state.path), []
+        except PeewitError as error:
+            self._rules_problems = [str(error)]
+            return False
+        self.pipeline.allow([*self.config.allow, *self._rules])
+        return True
+
     def problems(self) -> list[str]:
-        return self.outputs.problems() + (self._state.problems() if self._state else [])
+        return self.outputs.problems() + self._rules_problems + (self._state.problems() if self._state else [])
 
     def counts(self) -> dict[str, int]:
         return {
@@ -75,8 +101,18 @@ class Sensor:
             "undecoded": self.pipeline.undecoded.total(),
             "shed": self.pipeline.shed,
             "incidents": self.pipeline.incidents,
+            "allowed": self.pipeline.allowed,
             **self.outputs.counts(),
         }
+
+    def _recorder(self) -> "Recorder | None":
+        if not self.config.eve and not self.config.evidence:
+            return None
+        from peewit.evidence.recorder import Recorder
+
+        recorder = Recorder(payloads=self.config.evidence_payloads)
+        self.pipeline.taps.append(recorder)
+        return recorder
 
     def _session(self) -> "Session | None":
         if self.config.broker is None:

@@ -1,6 +1,7 @@
 """What a live sensor listens to."""
 
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Protocol
 
@@ -9,6 +10,7 @@ from peewit.errors import PeewitError
 from peewit.incidents.alert import Alert
 from peewit.memory import unmap_startup_code
 from peewit.pipeline import Pipeline
+from peewit.service.sight import ONE_WAY, OWN_ONLY, Sight
 
 
 class Source(Protocol):
@@ -32,6 +34,10 @@ class Interfaces:
         self._names = config.interfaces
         self._pipeline = pipeline
         self._capture = cleanup.enter_context(LiveCapture(config.interfaces, config.promiscuous, config.filter))
+        self._sight = Sight(self._capture.interfaces, config.blind_after)
+        self._period, self.period_began = config.blind_after, time.monotonic()
+        self._should_see_others = not config.own_traffic_only
+        pipeline.taps.append(self._sight)
 
     def __str__(self) -> str:
         return ", ".join(self._names)
@@ -42,13 +48,27 @@ class Interfaces:
 
     def poll(self, timeout: float) -> Iterator[list[Alert]]:
         for frames in self._capture.read(timeout):
+            self._sight.note(frames)
             yield self._pipeline.feed(frames)
+        if time.monotonic() - self.period_began >= self._period:
+            self.period_began = time.monotonic()
+            self._sight.end_period(self._pipeline.packets, self._pipeline.undecoded.total())
+
+    @property
+    def down(self) -> list[str]:
+        return self._capture.down
 
     def blindness(self) -> list[str]:
-        return [
-            f"blind on {name}: the interface is down or gone; bring it up, or name another"
-            for name in self._capture.down
-        ]
+        down = [f"blind on {name}: the interface is down or gone; bring it up, or name another" for name in self.down]
+        return down + self._sight.blindness(self.down)
+
+    def gaps(self) -> list[str]:
+        return [ONE_WAY] * self._sight.one_way + [OWN_ONLY] * (self._sight.own_only and self._should_see_others)
+
+
+def gaps_in_sight(sources: Sequence[Source]) -> list[str]:
+    """Why some attacks would go unseen, though others would not."""
+    return [gap for source in sources if isinstance(source, Interfaces) for gap in source.gaps()]
 
 
 def _interfaces(config: Config, pipeline: Pipeline, cleanup: ExitStack) -> Source | None:

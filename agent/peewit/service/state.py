@@ -17,7 +17,7 @@ from peewit.stored import refuse_newer, set_aside, write_privately
 from peewit.text import reason
 
 FORMAT_VERSION = 1
-LEARNED_FILE, OPEN_FILE = "learned.json", "open-incidents.json"
+LEARNED_FILE, OPEN_FILE, RULES_FILE = "learned.json", "open-incidents.json", "allowed.json"
 MAX_FILE_BYTES = 16 << 20
 DAMAGE = (ValueError, LookupError, TypeError, RecursionError)  # what JSON of the wrong shape raises
 
@@ -43,12 +43,12 @@ def is_held(path: Path) -> bool:
 
 def check_versions(path: Path) -> None:
     """Raises PeewitError if a newer peewit wrote this folder's files."""
-    for file in (path / LEARNED_FILE, path / OPEN_FILE):
+    for file in (path / LEARNED_FILE, path / OPEN_FILE, path / RULES_FILE):
         with contextlib.suppress(OSError, *DAMAGE):
-            _read(file)
+            read_stored(file)
 
 
-def _read(file: Path) -> Any:
+def read_stored(file: Path) -> Any:
     if file.stat().st_size > MAX_FILE_BYTES:
         raise ValueError("too large")
     stored = json.loads(file.read_bytes())
@@ -124,7 +124,7 @@ class StateFolder:
     def _load(self, name: str, key: str, restore: Callable[[Any], None]) -> None:
         file = self.path / name
         try:
-            restore(_read(file)[key])
+            restore(read_stored(file)[key])
         except FileNotFoundError:
             pass
         except OSError as error:

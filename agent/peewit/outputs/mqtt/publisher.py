@@ -54,6 +54,10 @@ class Publisher(Output):
         if self._live:
             session.will = (topics.status(self._sensor), topics.OFFLINE)
             self._retained = {topics.status(self._sensor): topics.ONLINE, topics.incidents(self._sensor): "[]"}
+            if setup.config.home_assistant:
+                from peewit.outputs.mqtt.homeassistant import discovery
+
+                self._retained.update(discovery(self._sensor, setup.config.home_assistant_prefix))
 
     def emit(self, alerts: Sequence[Alert]) -> None:
         self._spool.add(
@@ -107,10 +111,8 @@ class Publisher(Output):
 
     def _denial(self) -> str | None:
         for topic, why in self._denials.copy().items():
-            return (
-                f"the broker {self._session.address} refuses messages to {topic} ({why}); "
-                f"let this user write to peewit/{self._sensor}/#"
-            )
+            needed = f"peewit/{self._sensor}/#" if topic.startswith("peewit/") else "it"
+            return f"the broker {self._session.address} refuses messages to {topic} ({why}); let this user write to {needed}"
         return None
 
     def connected(self, connection: Connection) -> None:

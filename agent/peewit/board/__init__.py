@@ -1,0 +1,1 @@
+"""What `peewit watch` shows: every sensor on a broker."""

@@ -1,0 +1,1 @@
+"""Keeps a few packets of each incident."""

@@ -1,0 +1,135 @@
+"""Remembers the latest packets, because an incident opens only after its first ones have gone by."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from peewit.addresses import parse_address
+from peewit.capture.frames import Frames, gather
+from peewit.columns import SECOND, Column, Columns
+from peewit.decode.packets import ARP, ICMP, ICMP6, SYN, TCP, UDP, Packets, Payloads
+from peewit.incidents.alert import Alert
+from peewit.intake import Batch
+from peewit.keys import Groups
+
+MOST_KEPT = 2048  # of the packets that have been judged
+HEADER_BYTES, PAYLOAD_BYTES = 128, 512  # of a frame
+# Pairs of devices are spread over lanes, and each lane keeps its first packets of every second. So a flood costs
+# little, and does not push out the packets of a scan beside it.
+_LANE_BITS, _A_SECOND = 5, 48
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+_PROTOCOLS = {
+    "tcp": [TCP],
+    "mqtt": [TCP],
+    "udp": [UDP],
+    "dns": [UDP],
+    "dhcp": [UDP],
+    "icmp": [ICMP, ICMP6],
+    "arp": [ARP],
+}
+_FIELDS = ("time", "src_mac", "src_high", "src_low", "dst_high", "dst_low", "protocol", "src_port", "dst_port", "flags")
+
+
+@dataclass
+class Recorded(Columns):
+    """Fields of `Packets`, and the start of each frame."""
+
+    time: Column
+    src_mac: Column
+    src_high: Column
+    src_low: Column
+    dst_high: Column
+    dst_low: Column
+    protocol: Column
+    src_port: Column
+    dst_port: Column
+    flags: Column
+    second: Column
+    link: Column
+    length: Column  # on the wire
+    headers: Column  # how many of the bytes in `head` are headers
+    kept: Column  # and how many may be written
+    head: Column  # uint8 matrix
+
+
+class Recorder:
+    def __init__(self, *, payloads: bool) -> None:
+        self._payloads = payloads
+        self._parts: list[Recorded] = []
+        self._second, self._used = 0, np.zeros(1 << _LANE_BITS, np.int64)
+
+    def __call__(self, batch: Batch) -> None:
+        if len(rows := self._choose(batch.packets, batch.clock // SECOND)):
+            self._forget(batch.judged)
+            self._parts.append(self._record(batch.frames, batch.packets, batch.payloads, batch.clock, rows))
+
+    def of(self, alert: Alert) -> tuple[Recorded, Column] | None:
+        """The incident's packets up to this alert, and which of them the attacker sent. None if it has none."""
+        if not self._parts:
+            return None
+        self._parts = [Recorded.join(self._parts)]
+        seen, source, target = self._parts[0], alert.source, alert.target
+        if source.mac and alert.category == "spoofing" and alert.protocol != "mqtt":  # its addresses are forged
+            sent = seen.src_mac == int(source.mac.replace(":", ""), 16)
+            wanted = sent.copy()
+        elif source.ip or (source.count > 1 and target.ip):
+            victim = target.ip if target.count == 1 or not source.ip else None
+            sent = _is(source.ip, seen.src_high, seen.src_low) & _is(victim, seen.dst_high, seen.dst_low)
+            answers = _is(source.ip, seen.dst_high, seen.dst_low) & _is(victim, seen.src_high, seen.src_low)
+            if target.port:
+                sent &= seen.dst_port == target.port
+                answers &= seen.src_port == target.port
+            wanted = sent | answers
+        else:
+            return None
+        if alert.protocol in _PROTOCOLS:
+            wanted &= np.isin(seen.protocol, _PROTOCOLS[alert.protocol])
+        first, last = (round(moment.timestamp() * 1000) * 1_000_000 for moment in (alert.first_seen, alert.time))
+        wanted &= (seen.time >= first) & (seen.time <= last)
+        return (seen[wanted], sent[wanted]) if wanted.any() else None
+
+    def _choose(self, packets: Packets, seconds: Column) -> Column:
+        pair = packets.src_mac ^ packets.dst_mac
+        if not pair.all():
+            pair = np.where(pair, pair, packets.src_low ^ packets.dst_low)
+        pair += packets.flags & SYN
+        lanes = (pair * _SPREAD >> np.uint64(64 - _LANE_BITS)).view(np.int64)
+        rows = np.flatnonzero((seconds != self._second) | (self._used < _A_SECOND).take(lanes))
+        if not len(rows):
+            return rows
+        lanes, seconds = lanes.take(rows), seconds.take(rows)
+        groups = Groups((((seconds - seconds[0]) << _LANE_BITS | lanes) << 20).view(np.uint64))
+        places = groups.unsort(np.arange(len(rows)) - groups.starts.take(groups.index))
+        places += self._used.take(lanes) * (seconds == self._second)
+        if seconds[-1] != self._second:
+            self._second, self._used[:] = int(seconds[-1]), 0
+        self._used += np.bincount(lanes[seconds == self._second], minlength=len(self._used))
+        return rows[places < _A_SECOND]
+
+    def _record(self, frames: Frames, packets: Packets, payloads: Payloads, clock: Column, rows: Column) -> Recorded:
+        frame, width = payloads.frame.take(rows), PAYLOAD_BYTES if self._payloads else HEADER_BYTES
+        start, present = frames.start.take(frame), np.minimum(frames.captured.take(frame), width)
+        headers = payloads.start.take(rows) - start
+        kept = headers + np.where(packets.protocol.take(rows) == ARP, 28, 0)
+        return Recorded(
+            *(getattr(packets, name).take(rows) for name in _FIELDS),
+            second=clock.take(rows) // SECOND,
+            link=frames.link.take(frame),
+            length=frames.length.take(frame),
+            headers=headers.astype(np.int32),
+            kept=present if self._payloads else kept.clip(0, present).astype(np.int32),
+            head=gather(frames.data, start, width),
+        )
+
+    def _forget(self, judged: int) -> None:
+        if len(self._parts) >= 32 or sum(map(len, self._parts)) > MOST_KEPT * 3 // 2:
+            seen = Recorded.join(self._parts)
+            first = int(np.searchsorted(seen.second, judged, "right")) - MOST_KEPT
+            self._parts = [seen[max(first, 0) :]]
+
+
+def _is(address: str | None, high: Column, low: Column) -> Column:
+    if address is None:
+        return np.ones(len(low), bool)
+    wanted_high, wanted_low = divmod(parse_address(address), 1 << 64)
+    return (low == wanted_low) & (high == wanted_high)

@@ -1,0 +1,105 @@
+"""Each incident as one alert in Suricata's EVE format, with no field that its schema lacks."""
+
+import json
+import os
+from collections.abc import Sequence
+from datetime import UTC
+from pathlib import Path
+from typing import Any
+
+from peewit.addresses import address_text, whole
+from peewit.decode.packets import ARP, ICMP, ICMP6, TCP, UDP
+from peewit.errors import PeewitError
+from peewit.evidence.recorder import Recorded, Recorder
+from peewit.incidents.alert import Alert
+from peewit.outputs.base import Output
+from peewit.outputs.community import community_id
+from peewit.text import reason
+
+FIRST_SIGNATURE = 1_990_000  # in the range that is set aside for local rules
+# A category's number, its signature, and the nearest class in Suricata's classification.config.
+SIGNATURES = {
+    "ddos": (1, "Flood from many sources", "Attempted Denial of Service"),
+    "dos": (2, "Denial of service", "Attempted Denial of Service"),
+    "mirai": (3, "Search for Telnet logins", "A Network Trojan was detected"),
+    "recon": (4, "Scan", "Detection of a Network Scan"),
+    "spoofing": (5, "Spoofing", "Potentially Bad Traffic"),
+    "web": (6, "Attack on a web server", "Web Application Attack"),
+    "bruteforce": (7, "Password guessing", "Attempted User Privilege Gain"),
+    "anomaly": (8, "Unusual behaviour", "Unknown Traffic"),
+}
+SEVERITIES = {"high": 1, "medium": 2, "low": 3}
+_PROTOCOLS = {TCP: "TCP", UDP: "UDP", ICMP: "ICMP", ICMP6: "IPv6-ICMP"}
+_APPLICATIONS = {"mqtt": "TCP", "dns": "UDP", "dhcp": "UDP"}
+_SCTP = 132  # has ports, which are not decoded
+
+
+class Eve(Output):
+    """Opens the file for each write, so it follows any kind of log rotation without a signal."""
+
+    def __init__(self, path: Path, recorder: Recorder) -> None:
+        self.name, self._path, self._recorder = str(path), path, recorder
+        try:
+            self._append("")
+        except OSError as error:
+            raise PeewitError(f"cannot write {path}: {reason(error)}") from None
+
+    def emit(self, alerts: Sequence[Alert]) -> None:
+        if records := [self._record(alert) for alert in alerts if alert.state == "open"]:
+            self._append("".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records))
+
+    def _append(self, text: str) -> None:
+        with os.fdopen(os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o640), "ab") as stream:
+            stream.write(text.encode())
+
+    def _record(self, alert: Alert) -> dict[str, Any]:
+        number, signature, kind = SIGNATURES[alert.category]
+        nobody = "::" if ":" in (alert.source.ip or alert.target.ip or "") else "0.0.0.0"  # EveBox needs both addresses
+        protocol = alert.protocol or "ip"
+        tags = {"incident": alert.id, "summary": alert.summary, "source_mac": alert.source.mac, "topic": alert.topic}
+        record = {
+            "timestamp": f"{alert.time.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f%z}",
+            "flow_id": int(alert.id, 16),
+            "event_type": "alert",
+            "host": alert.sensor,
+            "src_ip": alert.source.ip or nobody,
+            "dest_ip": alert.target.ip or nobody,
+            "dest_port": alert.target.port,
+            "proto": _APPLICATIONS.get(protocol, protocol.upper()),
+            "app_proto": protocol if protocol in _APPLICATIONS else "unknown",
+            "alert": {
+                "action": "allowed",
+                "gid": 1,
+                "signature_id": FIRST_SIGNATURE + number,
+                "rev": 1,
+                "signature": f"PEEWIT {signature}",
+                "category": kind,
+                "severity": SEVERITIES[alert.severity],
+                "metadata": {"tag": [f"{key}: {value}" for key, value in tags.items() if value]},
+            },
+        }
+        if (found := self._recorder.of(alert)) and found[1].any() and alert.category != "spoofing":
+            record |= _flow(found[0], int(found[1].argmax()))
+            # One of a flood's many sources is most likely forged, and people block what an alert names.
+            record["src_ip"] = alert.source.ip or nobody
+        return {key: value for key, value in record.items() if value is not None}
+
+
+def _flow(packets: Recorded, row: int) -> dict[str, Any]:
+    """The fields of one flow that stands for the incident."""
+    protocol = int(packets.protocol[row])
+    source = address_text(whole(packets.src_high[row], packets.src_low[row]))
+    target = address_text(whole(packets.dst_high[row], packets.dst_low[row]))
+    if protocol in (ARP, _SCTP) or source is None or target is None or (":" in source) != (":" in target):
+        return {}
+    fields: dict[str, Any] = {"dest_ip": target, "proto": _PROTOCOLS.get(protocol, f"{protocol:03}")}
+    ports = int(packets.src_port[row]), int(packets.dst_port[row])
+    if protocol in (ICMP, ICMP6):
+        code_at = packets.headers[row] - 7
+        if not 0 <= code_at < packets.kept[row]:
+            return fields
+        ports = int(packets.flags[row]), int(packets.head[row, code_at])
+        fields["icmp_type"], fields["icmp_code"] = ports
+    elif protocol in (TCP, UDP):
+        fields["src_port"], fields["dest_port"] = ports
+    return fields | {"community_id": community_id(protocol, source, ports[0], target, ports[1])}

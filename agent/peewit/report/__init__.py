@@ -1,0 +1,1 @@
+"""The page that `peewit replay --report` writes."""

@@ -1,0 +1,128 @@
+"""Tells from small samples of the traffic whether the sensor can see what it is meant to guard."""
+
+import socket
+from collections.abc import Sequence
+
+import psutil
+
+from peewit.addresses import is_group, parse_address
+from peewit.capture.frames import Frames
+from peewit.columns import SECOND
+from peewit.decode.packets import ACK, ARP, RST, SYN, TCP
+from peewit.intake import Batch
+
+SAMPLE = 128  # packets a second
+ENOUGH = 20  # frames, to judge by
+ENOUGH_FLOWS, _MOST_FLOWS = 3, 512
+OTHERS_LAST = 60  # periods for which others' traffic is remembered: a home can be quiet for a while
+TOO_MANY_DROPS = 0.01  # share of the frames
+_GROUP_MAC = 1 << 40
+
+Flow = tuple[int, int, int, int]
+
+ONE_WAY = (
+    "only one direction of most connections is seen, so ordinary traffic looks unanswered; "
+    "mirror both directions, or listen on the other one too"
+)
+OWN_ONLY = (
+    "only this host's own traffic is seen, so attacks between other devices are missed; "
+    "listen on a gateway or a mirror port, or set own_traffic_only"
+)
+
+
+def drop_problems(packets: int, dropped: int) -> list[str]:
+    if dropped <= TOO_MANY_DROPS * (packets + dropped):
+        return []
+    return [
+        f"the kernel dropped {dropped / (packets + dropped):.0%} of the frames unread; raise max_cpu, or set a filter"
+    ]
+
+
+class Sight:
+    """A finding stands until a later period has enough traffic to say otherwise."""
+
+    def __init__(self, interfaces: Sequence[str], period: float) -> None:
+        self.one_way = self.own_only = False
+        self._interfaces, self._period = interfaces, period
+        self._silent: set[int] = set()
+        self._unreadable = False
+        self._periods_without_others = OTHERS_LAST
+        self._totals = 0, 0  # frames, and undecoded ones, when this period began
+        self._second = self._room = 0
+        self._begin()
+
+    def _begin(self) -> None:
+        self._unheard = set(range(len(self._interfaces)))
+        self._local = _local_addresses()
+        self._own = self._others = 0
+        self._flows: set[Flow] = set()
+        self._answered: set[Flow] = set()  # those that acknowledged new bytes, which the other end must have sent
+        self._acks: dict[Flow, int] = {}
+
+    def note(self, frames: Frames) -> None:
+        self._unheard = {number for number in self._unheard if not (frames.interface == number).any()}
+        self._silent &= self._unheard
+
+    def __call__(self, batch: Batch) -> None:
+        if (second := int(batch.clock[0]) // SECOND) != self._second:
+            self._second, self._room = second, SAMPLE
+        if self._room:
+            packets = batch.packets[: self._room]
+            self._room -= len(packets)
+            direct = (packets.protocol != ARP) & (packets.dst_mac & _GROUP_MAC == 0)
+            direct &= ~is_group(packets.dst_high, packets.dst_low)
+            talking = (packets.protocol == TCP) & (packets.flags & (ACK | SYN | RST) == ACK)
+            fields = packets.src_low, packets.dst_low, packets.src_port, packets.dst_port, packets.ack, talking
+            for *flow, ack, talks in zip(*(field[direct].tolist() for field in fields), strict=True):
+                self._look_at((*flow,), ack if talks else None)
+        if not self._room:
+            self._acks.clear()  # the other end may speak in what is skipped
+
+    def _look_at(self, flow: Flow, ack: int | None) -> None:
+        if flow[0] in self._local or flow[1] in self._local:
+            self._own += 1  # a host always sees both directions of its own
+            return
+        self._others += 1
+        if flow not in self._flows and len(self._flows) >= _MOST_FLOWS:
+            self._acks.clear()
+            return
+        self._flows.add(flow)
+        if ack is not None and self._acks.setdefault(flow, ack) != ack:
+            self._answered.add(flow)
+
+    def end_period(self, frames: int, undecoded: int) -> None:
+        """Takes the totals since the start."""
+        self._silent = self._unheard
+        if (new := frames - self._totals[0]) >= ENOUGH:
+            self._unreadable = (undecoded - self._totals[1]) * 2 > new
+            self._totals = frames, undecoded
+        if len(self._answered) >= ENOUGH_FLOWS:
+            halves = sum((b, a, b_port, a_port) not in self._flows for a, b, a_port, b_port in self._answered)
+            self.one_way = halves > 0.8 * len(self._answered)
+        # A switch sends everyone the odd frame for a MAC that it has forgotten.
+        if self._others > 0.01 * self._own:
+            self._periods_without_others, self.own_only = 0, False
+        else:
+            self._periods_without_others += 1
+            self.own_only |= self._own >= ENOUGH and self._periods_without_others > OTHERS_LAST
+        self._begin()
+
+    def blindness(self, down: Sequence[str]) -> list[str]:
+        found = [
+            f"no packets on {name} for {self._period:g} s; check its cable, the mirror port and any filter"
+            for number, name in enumerate(self._interfaces)
+            if number in self._silent and name not in down
+        ]
+        if self._unreadable:
+            found.append("most frames cannot be decoded; listen where they are plain IP, and not encrypted Wi-Fi")
+        return found
+
+
+def _local_addresses() -> set[int]:
+    """Their low halves."""
+    return {
+        parse_address(found.address.partition("%")[0]) & (1 << 64) - 1
+        for addresses in psutil.net_if_addrs().values()
+        for found in addresses
+        if found.family in (socket.AF_INET, socket.AF_INET6)
+    }
