@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from peewit.detect.model import Model
+from peewit.labels.manifest import Capture
 from peewit_trainer.captures.scoring import Outcome, Scorecard
 from peewit_trainer.captures.trials import SHORT_LEARNING_HOURS, HomeTrial
 
@@ -36,7 +37,21 @@ def write_card(
     parts += _curve(curve)
     parts += _home(home) if home else []
     parts += ["## Every fault of `default`", "\n".join(f"- {fault.strip()}" for fault in pooled["default"].faults())]
+    parts += _credit([one.capture for one in pooled["default"].outcomes if one.capture.extra.get("repo")])
     return "\n\n".join(parts) + "\n"
+
+
+def _credit(captures: list[Capture]) -> Iterator[str]:
+    if not captures:
+        return
+    yield "## The public captures"
+    yield "They are their publishers' work, and not part of peewit. Model-labelled ones were judged from their packets."
+    rows = []
+    for origin in sorted({capture.origin for capture in captures}):
+        own = [capture.extra for capture in captures if capture.origin == origin]
+        inferred = sum(one.get("label_basis", "").startswith("model-labelled") for one in own)
+        rows.append([origin, ", ".join(sorted({one["repo"] for one in own})), len(own), inferred])
+    yield _table(["Origin", "Repository on GitHub", "Captures", "Model-labelled"], rows)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
