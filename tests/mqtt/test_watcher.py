@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -161,6 +162,36 @@ def test_a_fight_in_the_log():
     for turn in range(8):
         watch.log(*joins(("10.0.0.2", "10.0.0.66")[turn % 2], 5000 + turn, "thermostat", ousts=turn > 0))
     assert [(alert.category, alert.source.ip) for alert in watch.incidents] == [("spoofing", "10.0.0.66")]
+
+
+@pytest.mark.parametrize("name", ["lamp", "x" * 300, "x [10.0.0.2:7]"])
+def test_mosquitto_2_1_names_the_refused_connection_whatever_its_id(name):
+    watch = Watch()
+    for port in range(5000, 5040):
+        watch.log(
+            f"New connection from 10.0.0.66:{port} on port 1883.",
+            "New connection from 10.0.0.2:7 on port 1883.",
+            f"Client {name} [10.0.0.66:{port}] disconnected: not authorised.",
+            "Client 10.0.0.2 [10.0.0.2:7] disconnected: connection closed by client.",
+        )
+    assert [(alert.category, alert.source.ip) for alert in watch.incidents] == [("bruteforce", "10.0.0.66")]
+
+
+def test_a_fight_in_the_log_of_mosquitto_2_1():
+    watch, ends = Watch(), [(("10.0.0.2", "10.0.0.66")[turn % 2], 5000 + turn) for turn in range(8)]
+    watch.log(*joins(*ends[0], "thermostat"))
+    for (address, port), newcomer in pairwise(ends):
+        opens, joined = joins(*newcomer, "thermostat")
+        watch.log(opens, f"Client thermostat [{address}:{port}] disconnected: session taken over.", joined)
+    assert [(alert.category, alert.source.ip) for alert in watch.incidents] == [("spoofing", "10.0.0.66")]
+
+
+def test_figures_may_come_in_any_order_after_the_uptime():
+    watch = Watch()
+    for uptime, messages, volume in (10, 0, 0), (20, 100, 50_000_000):
+        figures = {"uptime": uptime, "publish/bytes/received": volume, "publish/messages/received": messages}
+        watch.hear([publish(f"$SYS/broker/{name}", b"%d" % value) for name, value in figures.items()])
+    assert watch.told == []
 
 
 def test_an_id_cannot_forge_a_log_line():

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate
 
 from peewit.watch.traffic import BYTES_IN, CLIENTS, MESSAGES_IN, SOCKET_LOAD, UPTIME, Traffic
 
 _LOAD_SECONDS = 60  # the time constant of `load/sockets/1min` (sys_tree.c)
 _FIGURE_SECONDS = 10
+_ORDER = (UPTIME, CLIENTS, SOCKET_LOAD, MESSAGES_IN, BYTES_IN)  # each is read in the light of those before
 _NEW_CLIENTS = 100  # beyond the most that were ever connected, before it is more than a home waking up
 
 
@@ -28,11 +30,10 @@ class Figures:
         self._excess = 0
 
     def read(self, traffic: Traffic, calm: bool) -> News:
-        """Mosquitto sends its uptime first, then the clients, the loads, the messages and the bytes."""
         if traffic.connection != self._connection:
             self._connection, self._last = traffic.connection, {}
         news = News()
-        for name, value, messages, volume in traffic.figures:
+        for name, value, messages, volume in _in_order(traffic):
             value -= {MESSAGES_IN: self._messages + messages, BYTES_IN: self._volume + volume}.get(name, 0)
             before, self._last[name] = self._last.get(name), value
             if before is None:
@@ -59,3 +60,10 @@ class Figures:
         self._messages += traffic.messages
         self._volume += traffic.volume
         return news
+
+
+def _in_order(traffic: Traffic) -> list[tuple[bytes, float, int, int]]:
+    """Each round of figures begins with the uptime. The order of the rest differs between Mosquitto's versions."""
+    rounds = accumulate(int(figure[0] == UPTIME) for figure in traffic.figures)
+    places = sorted(zip(rounds, (_ORDER.index(figure[0]) for figure in traffic.figures), traffic.figures, strict=True))
+    return [figure for _, _, figure in places]

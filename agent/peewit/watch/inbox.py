@@ -4,7 +4,7 @@ paho would hold each message whole, whatever its size. This keeps a payload's fi
 """
 
 from peewit.decode.mqtt.messages import PUBLISH, variable_integer
-from peewit.watch.traffic import HEAD, LONGEST_TOPIC, Traffic
+from peewit.watch.traffic import HEAD, LOG, LONGEST_TOPIC, Traffic
 
 _SUBACK = 9
 # A topic can be 64 KB long. A payload that lies further in, behind properties, goes unexamined.
@@ -44,7 +44,10 @@ class Inbox:
                         raise IndexError
                     # Properties weigh on the broker too, so a message that is mostly properties counts in full.
                     size = stop - payload if payload - body < 4096 else length
-                    add(topic, size, data[payload : min(stop, payload + HEAD)], bool(first & 1))
+                    head = data[payload : min(stop, payload + HEAD)]
+                    if size > HEAD and topic.startswith(LOG):  # a long client id must not hide how the line ends
+                        head = data[payload : payload + HEAD // 2] + data[stop - HEAD // 2 : stop]
+                    add(topic, size, head, bool(first & 1))
                 elif first >> 4 == _SUBACK:
                     codes = sum(variable_integer(data, body + 2)) if has_properties else body + 2
                     self.granted = list(data[codes:stop])

@@ -16,10 +16,12 @@ _LINE = re.compile(
       New\ connection\ from\ (?P<opens>\S+)\ on\ port
     | New\ client\ connected\ from\ (?P<address>\S+)\ as\ (?P<joins>.*?)(?:\ \(p\d,|\Z)
     | Client\ (?P<leaves>.*)\ (?:
-        (?P<refused>disconnected,\ not\ authori[sz]ed) | (?P<ousted>already\ connected,\ closing\ old\ connection)
-      | (?P<malformed>disconnected\ due\ to\ (?:malformed\ packet|protocol\ error))
+        (?P<refused>disconnected[,:]\ (?:not\ authori[sz]ed|bad\ username\ or\ password))
+      | (?P<ousted>already\ connected,\ closing\ old\ connection|disconnected:\ session\ taken\ over)
+      | (?P<malformed>disconnected(?::|\ due\ to)\ (?:malformed\ packet|protocol\ error))
       | disconnected[\w\ :,]* | closed\ its\ connection | has\ exceeded\ timeout,\ disconnecting )\.\Z )"""
 )
+_WITH_ENDPOINT = re.compile(rb"(?s)(.*) \[([^\[]+)\]")  # how Mosquitto names a client that leaves, from 2.1
 
 
 class Act(Enum):
@@ -62,10 +64,20 @@ class Log:
                 self._ousted = None
 
     def _leaves(self, name: bytes, line: re.Match[bytes]) -> Iterator[Entry]:
-        end = None if line["refused"] else self.clients.pop(name, None)
-        # The line gives no address. Before a login, it is most likely about the newest connection without one.
-        if end is None and self._unnamed and (line["refused"] or name == b"<unknown>"):
-            end = self._unnamed.pop()
+        # An id can imitate an endpoint, so it counts only if it is that of a known connection.
+        named = _WITH_ENDPOINT.fullmatch(name)
+        end = _endpoint(named[2]) if named else None
+        if named and end and end in self._unnamed:
+            name = named[1]
+            self._unnamed.remove(end)
+        elif named and end and self.clients.get(named[1]) == end:
+            name = named[1]
+            del self.clients[name]
+        else:
+            end = None if line["refused"] else self.clients.pop(name, None)
+            # Before a login, a line without an address is most likely about the newest connection without one.
+            if end is None and self._unnamed and (line["refused"] or name == b"<unknown>"):
+                end = self._unnamed.pop()
         if line["ousted"]:
             self._ousted = name
         if end:
