@@ -1,4 +1,4 @@
-"""A long seeded fuzz of the readers, the decoder and every stage after them: `python tests/fuzz_campaign.py`.
+"""A long seeded fuzz of every parser and the stages after them: `python tests/fuzz_campaign.py`.
 
 Exits with 1 if any round fails. A failure prints the options that repeat that round alone.
 """
@@ -26,9 +26,11 @@ from peewit.detect.settings import DetectionSettings
 from peewit.errors import PeewitError
 from peewit.pipeline import Pipeline
 from support.capture_files import START, frames_of
+from support.fuzzing import TRIALS
 from support.mutate import check_frames, check_packets, mutated_file, mutated_frames
 
 PACKETS_A_ROUND, FILES_A_ROUND = 100_000, 100
+TRIALS_A_ROUND = 20  # of each other parser
 BATCH = 10_000
 
 
@@ -63,6 +65,8 @@ def run_round(rng, model, path):
         except PeewitError as error:
             assert str(error).isprintable()
             refused += 1
+    for trial in TRIALS * TRIALS_A_ROUND:
+        trial(rng)
     return refused
 
 
@@ -94,7 +98,8 @@ def main():
     signal.alarm(0)
     passed = options.rounds - failed
     print(
-        f"{passed * PACKETS_A_ROUND:,} packets and {passed * FILES_A_ROUND:,} files ({refused:,} refused) passed; "
+        f"{passed * PACKETS_A_ROUND:,} packets, {passed * FILES_A_ROUND:,} files ({refused:,} refused) and "
+        f"{passed * TRIALS_A_ROUND:,} trials of each other parser passed; "
         f"{failed} rounds failed; {time.process_time():.0f} CPU seconds"
     )
     return bool(failed)

@@ -71,6 +71,7 @@ def test_a_misspelt_variable_warns_but_a_platforms_own_does_not(load, caplog):
         ('interfaces = "eth0"', "interfaces: expected a list"),
         ('home_networks = ["10.0.0.0/8", "home"]', "home_networks, item 2"),
         ("max_cpu = nan", "max_cpu"),
+        ('eve = "a\\u0000"', "eve: a path cannot hold a NUL"),
         ("[mqtt]\nhost = 'a'", "mqtt is not a section"),
         ('broker = "http://a"', "expected mqtt://"),
         ('broker = "mqtt://a"\nbroker_ca_file = "ca.crt"', "not mqtts://"),
@@ -92,6 +93,10 @@ def test_an_error_names_where_the_value_came_from(load):
         load("max_cpu = 5", {"PEEWIT_MAX_CPU": "lots"})
     with pytest.raises(PeewitError, match=r"^--max-cpu: "):
         load("max_cpu = 5", max_cpu="0")
+
+
+def test_the_home_of_an_unknown_user_is_an_ordinary_name_as_in_a_shell(load):
+    assert load('eve = "~nobody-here/eve.json"').eve.parent.name == "~nobody-here"
 
 
 def test_a_file_saved_by_notepad_reads_the_same(load):
@@ -126,7 +131,7 @@ def test_a_refused_url_is_never_quoted(load, url):
 
 
 def test_the_example_is_valid_with_every_line_switched_on(load):
-    text = re.sub(r"^#(?=\w)", "", (PROJECT / "deploy/peewit.toml").read_text(), flags=re.M)
+    text = re.sub(r"^#(?=\S)", "", (PROJECT / "deploy/peewit.toml").read_text(), flags=re.M)
     config, defaults = load(text), Config()
     assert len(tomllib.loads(text)) > 8
     assert (config.max_memory, config.max_cpu) == (defaults.max_memory, defaults.max_cpu)

@@ -17,7 +17,11 @@ def test_systemd_accepts_the_unit_and_finds_it_confined(tool, tmp_path):
 
 
 def test_the_scripts_pass_shellcheck(tool):
-    subprocess.run([tool("shellcheck"), PROJECT / "deploy/install.sh", PROJECT / "docker/entrypoint.sh"], check=True)
+    subprocess.run(
+        [tool("shellcheck"), "deploy/install.sh", "docker/entrypoint.sh", ".ci/run", "run-tests"],
+        cwd=PROJECT,
+        check=True,
+    )
 
 
 def test_the_installer_says_why_not_on_32_bit(tmp_path):

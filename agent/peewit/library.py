@@ -1,6 +1,7 @@
 """Replay for Python programs."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from peewit.detect.model import load_model
 from peewit.errors import PeewitError
 from peewit.incidents.alert import Alert
 from peewit.pipeline import Pipeline
+from peewit.text import undecoded_note
 
 Location = str | os.PathLike[str]
 
@@ -26,7 +28,7 @@ def replay(
 
     `settings` are configuration keys, such as `model` or `home_networks`, and beat the `config` file. Environment
     variables are not read, and nothing is published or saved. Unreadable input raises `peewit.errors.PeewitError`,
-    after the alerts found up to there.
+    after the alerts found up to there. Frames that could not be decoded give a `RuntimeWarning` at the end.
     """
     paths = [captures] if isinstance(captures, str | os.PathLike) else captures
     if isinstance(settings.get("model"), os.PathLike):
@@ -40,3 +42,5 @@ def replay(
         yield from pipeline.finish()
         raise
     yield from pipeline.finish()
+    if pipeline.undecoded:
+        warnings.warn(undecoded_note(pipeline.undecoded), RuntimeWarning, stacklevel=2)

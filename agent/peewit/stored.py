@@ -11,6 +11,8 @@ from peewit.text import reason
 
 log = logging.getLogger(__name__)
 
+DAMAGE = (ValueError, LookupError, TypeError, RecursionError)  # what JSON of the wrong shape raises
+
 
 def refuse_newer(path: Path | None, version: int, known: int) -> None:
     if version > known:

@@ -1,5 +1,7 @@
 """Text for people: counts, and outside text made harmless."""
 
+from collections import Counter
+
 
 def inert(text: str) -> str:
     """The text on one line, with control and direction characters spelt out so that no terminal obeys them."""
@@ -10,6 +12,11 @@ def inert(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def undecoded_note(undecoded: Counter[str]) -> str:
+    causes = ", ".join(f"{why}: {count:,}" for why, count in undecoded.most_common(5))
+    return f"{counted(undecoded.total(), 'packet')} could not be decoded ({causes})."
 
 
 def reason(error: BaseException) -> str:

@@ -138,6 +138,8 @@ def test_frames_that_cannot_be_decoded_are_never_just_no_incidents(scan, tmp_pat
     assert (result.returncode, result.stdout) == (0, "")
     assert "2,000 packets could not be decoded" in result.stderr
     assert "147" in result.stderr
+    with pytest.warns(RuntimeWarning, match="2,000 packets could not be decoded.*147"):
+        assert list(package.replay(tmp_path / "strange.pcap")) == []
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

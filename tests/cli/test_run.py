@@ -105,7 +105,8 @@ def test_a_scan_and_a_flood_reach_a_subscriber_as_they_would_in_a_replay(network
     wait_for(lambda: network.subscriber.payloads("status") == ["online", "offline"])
     assert network.subscriber.alerts() == json_lines(printed)
     assert network.subscriber.newest("incidents") == []
-    assert json.loads((network.folder / "stats").read_text()).items() >= {"incidents": 2, "dropped": 0}.items()
+    stats = json.loads((network.folder / "stats").read_text())
+    assert (stats["incidents"], stats["dropped"], stats["shed"]) == (2, 0, 0)
     # tcpdump's timestamps are its own, and coarser, so the counts can differ by a packet or two.
     replayed = packets_by_incident(peewit("replay", recording, "--json").stdout)
     assert replayed == pytest.approx(packets_by_incident(printed), rel=0.005)

@@ -1,5 +1,6 @@
 import random
 
+import numpy as np
 import pytest
 from scapy.layers.dot11 import Dot11, Dot11Beacon
 from scapy.layers.inet import IP, TCP, UDP
@@ -150,7 +151,8 @@ def test_packets_outlive_the_buffer():
     packets, _ = Decoder().decode(frames)
     before = rows_of(packets)
     for column in vars(frames).values():
-        column[:] = 1
+        if isinstance(column, np.ndarray):
+            column[:] = 1
     assert rows_of(packets) == before
 
 

@@ -10,8 +10,8 @@ from contextlib import ExitStack
 import pytest
 
 from peewit.config.schema import Config
-from peewit.watch import source
-from peewit.watch.source import BrokerSource
+from peewit.service import subscriber
+from peewit.service.subscriber import BrokerSource
 from support.broker import Broker, wait_for
 from support.command import PEEWIT, environment, peewit
 from support.mqtt import connack, connect, message, new_pipeline, publish
@@ -28,7 +28,7 @@ class Site:
         self.pipeline, self.incidents = new_pipeline(), []
 
     def serve(self, *settings):
-        lines = ("allow_anonymous true", "sys_interval 1", *settings)
+        lines = ("allow_anonymous true", "sys_interval 1", "max_packet_size 100000000", *settings)
         self.broker = self._cleanup.enter_context(Broker(self.tool("mosquitto"), self.folder, lines))
         return self
 
@@ -170,7 +170,7 @@ def test_a_fight_and_a_malformed_message_show_in_the_log(site, sent, category):
 
 
 def test_a_subscription_that_is_silently_denied_shows(site, monkeypatch):
-    monkeypatch.setattr(source, "_SILENT_SECONDS", 1)
+    monkeypatch.setattr(subscriber, "_SILENT_SECONDS", 1)
     (site.folder / "acl").write_text("topic readwrite peewit/#\n")
     site.serve(f"acl_file {site.folder / 'acl'}").watch()
     site.until(lambda: "let this user read" in " ".join(site.source.blindness()))

@@ -134,6 +134,15 @@ def test_alerts_that_the_broker_denies_wait_and_block_no_others(start_broker, pu
         wait_for(lambda: numbers(subscriber) == [8, 7])
 
 
+def test_a_list_of_incidents_that_is_too_large_for_the_broker_holds_up_no_alert(start_broker, publish):
+    broker = start_broker("allow_anonymous true", "max_packet_size 4000")
+    subscriber = broker.subscribe()
+    with closing(publish(broker.url)) as publisher:
+        publisher.emit([make_alert(number) for number in range(30)])
+        wait_for(lambda: len(numbers(subscriber)) == 30, 5)
+        assert "incidents (packet too large); raise its max_packet_size" in publisher.problems()[0]
+
+
 def test_a_replay_retains_nothing_and_says_what_it_could_not_deliver(start_broker, publish, monkeypatch):
     broker = start_broker()
     subscriber = broker.subscribe()

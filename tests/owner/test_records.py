@@ -85,9 +85,12 @@ def test_eve_names_flows_as_tshark_does_and_blames_no_forged_address(records, to
     assert SPELT_OUT in events[1]["alert"]["metadata"]["tag"][1]
 
 
-@pytest.mark.skipif("SURICATA_SCHEMA" not in os.environ, reason="needs SURICATA_SCHEMA: etc/schema.json of its source")
+@pytest.mark.skipif(
+    not {"SURICATA_SCHEMA", "CI"} & set(os.environ), reason="needs SURICATA_SCHEMA: etc/schema.json of its source"
+)
 def test_eve_fits_suricatas_schema(records):
     schema = json.loads(Path(os.environ["SURICATA_SCHEMA"]).read_text())
+    assert schema["additionalProperties"] is False
     for event in json_lines((records[0] / "eve.json").read_text()):
         jsonschema.validate(event, schema)
 

@@ -1,13 +1,18 @@
 """Files that a release has written must open in every later one. Add a folder for a new version; change no old one."""
 
 import json
+import re
 import shutil
 from pathlib import Path
+
+import pytest
 
 from peewit.config.load import load_config
 from peewit.config.schema import Config
 from peewit.service.sensor import Sensor
-from support.broker import Broker, wait_for
+from support.broker import Broker, free_port, wait_for
+from support.command import json_lines, peewit
+from support.traffic import capture_file, incidents_of, new_pipeline, port_scan
 
 VERSION_1 = Path(__file__).parents[1] / "stored/version-1"
 
@@ -17,12 +22,47 @@ def test_the_first_configuration_format():
     assert (config.sensor, config.interfaces, config.max_cpu) == ("hall-pi", ["eth0", "wlan0"], 25)
 
 
+def test_the_first_model_format():
+    scan, pipeline = port_scan(0, "192.168.1.50", "192.168.1.20"), new_pipeline(VERSION_1 / "model.onnx")
+    assert incidents_of(scan, pipeline=pipeline) == [("recon", "192.168.1.50")]
+
+
+def test_all_that_the_first_format_learned_is_kept():
+    learned, pipeline = json.loads((VERSION_1 / "learned.json").read_text())["learned"], new_pipeline()
+    pipeline.restore(learned)
+    for part in ("routines", "subscribers", "broker", "names"):
+        assert learned[part] and pipeline.learned()[part] == learned[part]
+
+
+def test_the_first_rule_and_history_formats(tmp_path):
+    state = "--state-dir", shutil.copytree(VERSION_1, tmp_path / "state")
+    [incident] = json_lines(peewit("incidents", "--json", *state).stdout)
+    assert (incident["id"], incident["state"], incident["packets"]) == ("00000009", "closed", 900)
+    rules = json_lines(peewit("allow", "--list", "--json", *state).stdout)
+    assert [rule["topic"] for rule in rules] == [None, "camera/#"]
+    scan = capture_file(tmp_path / "scan.pcap", port_scan(0, "192.168.1.50", "192.168.1.20"))
+    assert "Rules silenced 1 incident" in peewit("replay", scan, *state).stdout
+
+
+@pytest.mark.parametrize("name", ["learned.json", "open-incidents.json", "allowed.json", "history.jsonl"])
+def test_a_newer_file_stops_the_start_by_name_and_nothing_is_touched(tmp_path, name):
+    state = shutil.copytree(VERSION_1, tmp_path / "state")
+    (state / name).write_text(re.sub(r'("version":|"schema":) ?1', r"\g<1>2", (state / name).read_text()))
+    before = {file: file.read_bytes() for file in state.iterdir()}
+    options = "--watch-broker", "--broker", f"mqtt://127.0.0.1:{free_port()}", "--state-dir", state
+    result = peewit("run", *options, timeout=20)
+    assert (result.returncode, len(result.stderr.splitlines())) == (2, 1)
+    assert f"{name} has format version 2, from a newer peewit" in result.stderr
+    assert {file: file.read_bytes() for file in state.iterdir()} == before
+
+
 def test_the_first_state_and_spool_formats(tool, tmp_path):
     state = shutil.copytree(VERSION_1, tmp_path / "state")
     with Broker(tool("mosquitto"), tmp_path) as broker:
         subscriber = broker.subscribe()
         with Sensor(Config(broker=broker.url, sensor="test"), replay=False, state_dir=state) as sensor:
             assert len(sensor.pipeline.learned()["devices"]) == 10
+            assert sensor.problems() == []
             wait_for(lambda: len(subscriber.alerts()) == 4)
     told = [(int(alert["id"]), alert["state"]) for alert in subscriber.alerts()]
     assert told == [(1, "open"), (2, "open"), (1, "closed"), (2, "closed")]

@@ -123,13 +123,17 @@ def test_public_attacks_are_caught_by_a_model_that_saw_the_lab_alone(shared):
     assert card.figures()["named"] >= 0.9 * card.figures()["attacks"], card.as_text()
 
 
-CLEAN = "path,category,attackers,start\na.pcap,recon,10.0.0.1 02:00:00:00:00:0a,5.5\nb.pcap,benign,,\n"
+CLEAN = (
+    "path,category,attackers,start,active_seconds\na.pcap,recon,10.0.0.1 02:00:00:00:00:0a,5.5,\nb.pcap,benign,,,9\n"
+)
 
 
 @pytest.mark.parametrize(
     "text",
     [
         CLEAN.replace(",", ";"),
+        CLEAN.replace("active_seconds", "Active Seconds"),
+        CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
         "\ufeffMy captures\n\n" + CLEAN.replace("\n", "\r\n,,,\r\n"),
         CLEAN.upper().replace("PCAP", "pcap").replace("A.", "a.").replace("B.", "b."),
@@ -154,6 +158,11 @@ def test_a_manifest_as_people_save_it(tmp_path, text):
         ("path,category,attackers\na,dos,*", "needs the victims"),
         ("path,category,attackers\na,dos,10.0.0", "10.0.0"),
         ("path;category;attackers;start\na;dos;10.0.0.1;1,5", "start '1,5'"),
+        ("path,category,attackers,end\na,dos,10.0.0.1,nan", "end 'nan'"),
+        ("path,category,attackers,start\na,dos,10.0.0.1,1700000000000", "not a number of seconds"),
+        ("path,category,attackers,start,end\na,dos,10.0.0.1,9,5", "end is before the start"),
+        ("path,category,attackers\na,dos,10.0.0.1,10.0.0.2", "more cells than the header"),
+        ("path,category,attackers,Attackers\na,dos,10.0.0.1,10.0.0.2", "two columns called 'attackers'"),
     ],
 )
 def test_a_bad_manifest_names_its_fault(tmp_path, text, cause):

@@ -12,7 +12,7 @@ from peewit.detect.runtime import open_session
 from peewit.errors import PeewitError
 from peewit.features import catalogue
 from peewit_trainer.data.dataset import Dataset
-from peewit_trainer.evaluate.metrics import measure
+from peewit_trainer.metrics import measure
 from peewit_trainer.models.export import check_export, export, score, to_onnx
 from peewit_trainer.models.fit import fit_model
 from peewit_trainer.names import TRANSFORMS
@@ -44,6 +44,7 @@ def awkward_rows():
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("name", KINDS)
+@pytest.mark.filterwarnings("ignore:invalid value encountered in reduce")  # scikit-learn sums the extreme rows
 def test_each_model_learns_and_its_export_agrees(name, classes):
     kind, parameters = KINDS[name]
     train, test = (

@@ -11,5 +11,5 @@ From Python, with a `peewit_trainer.data.dataset.Dataset`:
     fitted = fit_model(part, "dt", seed=42, max_depth=10)  # or "knn", points=500
     write_model(path, export(fitted, part, quality={...}))  # checked against `fitted`, written atomically
 
-`peewit_trainer.prepare.split` leaves out whole origins, and `peewit_trainer.evaluate.metrics` measures rows.
+`peewit_trainer.prepare.split` leaves out whole origins, and `peewit_trainer.metrics` measures rows.
 """

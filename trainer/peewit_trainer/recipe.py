@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 
 from peewit_trainer.data.dataset import Array, Dataset, encode, row_keys
-from peewit_trainer.evaluate.metrics import Metrics, measure
+from peewit_trainer.metrics import Metrics, measure
 from peewit_trainer.models.fit import Fitted, fit_model
 from peewit_trainer.models.neighbours import Neighbours
 from peewit_trainer.prepare.balance import smote_enn, undersample

@@ -55,8 +55,9 @@ class Feed:
     def _on_message(self, _client: Any, _data: Any, message: MQTTMessage) -> None:
         if self._bytes_in - self._bytes_out < MOST_WAITING_BYTES and len(message.payload) <= LARGEST_MESSAGE:
             with contextlib.suppress(UnicodeDecodeError):
-                self._waiting.append((message.topic, message.payload))
-                self._bytes_in += _size(message.topic, message.payload)
+                heard = message.topic, bytes(message.payload)
+                self._waiting.append(heard)
+                self._bytes_in += _size(*heard)
 
 
 def _size(topic: str, payload: bytes) -> int:

@@ -47,7 +47,7 @@ class Board:
             if kind == "incidents":
                 return self._take_list(sensor, _LIST.validate_json(payload or b"[]"))
             return self._take_state(sensor, kind, payload)
-        except (ValueError, OverflowError):
+        except ValueError:
             return [f"{sensor} sent a message to {topic} that this peewit cannot read"]
 
     def _take_state(self, sensor: str, kind: str, payload: bytes) -> list[News]:
@@ -77,8 +77,6 @@ class Board:
     def _take(self, sensor: str, alerts: list[Alert]) -> list[News]:
         news: list[News] = []
         for alert in alerts:
-            for moment in alert.time, alert.first_seen, alert.last_seen:
-                moment.astimezone()  # refuses a date that could not be shown
             if (key := (sensor, alert.id, alert.state, alert.time)) not in self._heard:
                 news.append(alert)
             self._heard[key] = None

@@ -50,8 +50,8 @@ def _as_a_whole(alert: "Alert") -> "Alert":
 
 
 def _explain(alert: "Alert", evidence_folder: "Path") -> None:
-    from peewit.evidence.folder import evidence_file
     from peewit.incidents.explaining import ADVICE, in_figures, in_full, meaning
+    from peewit.outputs.evidence import evidence_file
 
     going_on = "over" if alert.state == "closed" else "still open"
     file = evidence_file(evidence_folder, alert.id)

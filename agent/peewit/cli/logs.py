@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from peewit.service.systemd import journal_prefix
+from peewit.journal import journal_prefix
 from peewit.text import inert
 
 _PRIORITIES = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4}

@@ -3,7 +3,6 @@
 import json
 import os
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from peewit.errors import PeewitError
 from peewit.text import counted, inert, reason
+from peewit.text import undecoded_note as undecoded_note
 
 if TYPE_CHECKING:
     from peewit.pipeline import Pipeline
@@ -45,11 +45,6 @@ def stats_file(path: Path | None, counts: Callable[[], Mapping[str, Any]]) -> It
                 path.write_text(json.dumps({"dropped": 0, **counts(), **times}) + "\n", encoding="utf-8")
             except OSError as error:
                 raise PeewitError(f"cannot write {path}: {reason(error)}") from None
-
-
-def undecoded_note(undecoded: Counter[str]) -> str:
-    causes = ", ".join(f"{why}: {count:,}" for why, count in undecoded.most_common(5))
-    return f"{counted(undecoded.total(), 'packet')} could not be decoded ({causes})."
 
 
 def summary(pipeline: "Pipeline", seconds: float, dropped: int = 0) -> str:

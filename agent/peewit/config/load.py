@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -67,7 +68,9 @@ def _from_file(file: Path) -> dict[str, Any]:
     # A service starts in /, so paths in the file are relative to the file.
     for key, value in values.items():
         if key in FIELDS and isinstance(value, str) and _is_path(key, value):
-            values[key] = str(file.parent / Path(value).expanduser()) if value else None
+            if "\0" in value:
+                raise PeewitError(f"{file}: {key}: a path cannot hold a NUL")
+            values[key] = str(file.parent / os.path.expanduser(value)) if value else None  # noqa: PTH111 (never raises)
     return values
 
 

@@ -92,7 +92,7 @@ class Recorder:
         pair = packets.src_mac ^ packets.dst_mac
         if not pair.all():
             pair = np.where(pair, pair, packets.src_low ^ packets.dst_low)
-        pair += packets.flags & SYN
+        pair = pair + (packets.flags & SYN)
         lanes = (pair * _SPREAD >> np.uint64(64 - _LANE_BITS)).view(np.int64)
         rows = np.flatnonzero((seconds != self._second) | (self._used < _A_SECOND).take(lanes))
         if not len(rows):
@@ -112,7 +112,7 @@ class Recorder:
         headers = payloads.start.take(rows) - start
         kept = headers + np.where(packets.protocol.take(rows) == ARP, 28, 0)
         return Recorded(
-            *(getattr(packets, name).take(rows) for name in _FIELDS),
+            **{name: getattr(packets, name).take(rows) for name in _FIELDS},
             second=clock.take(rows) // SECOND,
             link=frames.link.take(frame),
             length=frames.length.take(frame),

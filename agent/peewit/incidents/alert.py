@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
 
 Category = Literal["ddos", "dos", "mirai", "recon", "spoofing", "web", "bruteforce", "anomaly"]
 Severity = Literal["low", "medium", "high"]
@@ -14,7 +14,14 @@ def _in_milliseconds(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-Moment = Annotated[AwareDatetime, PlainSerializer(_in_milliseconds, when_used="json")]
+def _showable(moment: datetime) -> datetime:
+    """Near the ends of the calendar, a change of time zone overflows."""
+    if not 1900 < moment.year < 9000:
+        raise ValueError("the year is out of range")
+    return moment
+
+
+Moment = Annotated[AwareDatetime, AfterValidator(_showable), PlainSerializer(_in_milliseconds, when_used="json")]
 
 
 class _Part(BaseModel):

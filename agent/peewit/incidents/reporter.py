@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from peewit.addresses import NO_ADDRESS, address_text, mac_text
 from peewit.detect.network import Network
-from peewit.detect.verdict import Host
+from peewit.detect.verdict import Finding, Host
 from peewit.incidents.alert import Alert, Evidence, Party
 from peewit.incidents.incident import Crowd
 from peewit.incidents.tracker import Event
@@ -30,14 +30,7 @@ class Reporter:
         source = self._party(incident.sources, event.second, on_link)
         target = self._party(incident.targets, event.second, incident.first.detector == "arp", incident.port)
         telling = incident.strongest or incident.latest
-        evidence = [
-            Evidence(
-                feature=feature,
-                value=_rounded(value),
-                usual=_rounded(self.usual(incident.sources.main, feature) if usual is None else usual),
-            )
-            for feature, value, usual in telling.findings()
-        ]
+        evidence = [self._evidence(finding, incident.sources.main) for finding in telling.findings()]
         return Alert(
             id=incident.id,
             state=event.state,
@@ -58,6 +51,11 @@ class Reporter:
             topic=telling.topic,
             replay=self.replay,
         )
+
+    def _evidence(self, finding: Finding, source: Host | None) -> Evidence:
+        feature, value, usual = finding
+        usual = self.usual(source, feature) if usual is None else usual
+        return Evidence(feature=feature, value=_rounded(value), usual=None if usual is None else _rounded(usual))
 
     def _party(self, crowd: Crowd, second: int, on_link: bool, port: int | None = None) -> Party:
         host = crowd.main
@@ -83,7 +81,5 @@ def _moment(nanoseconds: int) -> datetime:
     return _EPOCH + timedelta(milliseconds=nanoseconds // 1_000_000)
 
 
-def _rounded(value: float | None) -> float | None:
-    if value is None:
-        return None
+def _rounded(value: float) -> float:
     return round(value) if value >= 10 or value == int(value) else float(f"{value:.2g}")

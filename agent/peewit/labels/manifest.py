@@ -1,7 +1,10 @@
 """Reads a manifest: a CSV file that says what each capture holds."""
 
 import csv
+import io
 import re
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
@@ -9,8 +12,9 @@ from pathlib import Path
 from peewit.detect.metadata import BENIGN
 from peewit.detect.verdict import KINDS
 from peewit.errors import PeewitError
+from peewit.incidents.settings import mac_number
 
-_MAC = re.compile(r"([0-9a-f]{2}[:-]){5}[0-9a-f]{2}")
+MAX_FILE_BYTES = 16 << 20
 _REQUIRED = ("path", "category", "attackers")
 _CATEGORIES = (BENIGN, *KINDS, "mqtt")
 _USES = ("any", "evaluate", "weak")
@@ -27,7 +31,7 @@ class Parties:
 
     def has(self, ip: str | None, mac: str | None) -> bool:
         by_address = ip is not None and any(ip_address(ip) in network for network in self.networks)
-        return by_address or (mac is not None and int(mac.replace(":", ""), 16) in self.macs)
+        return by_address or (mac is not None and mac_number(mac) in self.macs)
 
 
 @dataclass(frozen=True)
@@ -48,15 +52,23 @@ class Capture:
 def read_manifest(path: Path) -> list[Capture]:
     """The labelled captures. Rows of kind `format` have no label and are left out."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        with path.open(encoding="utf-8-sig", newline="") as stream:
+            text = stream.read(MAX_FILE_BYTES + 1)
+        if len(text) > MAX_FILE_BYTES:
+            raise ValueError(f"over {MAX_FILE_BYTES >> 20} MB, too large for a manifest")
+        lines = io.StringIO(text, newline="").readlines()
         header, separator = _find_header(lines)
         reader = csv.reader(lines[header:], delimiter=separator, skipinitialspace=True)
-        names = [name.strip().lower() for name in next(reader)]
+        names = [_column(name) for name in next(reader)]
+        if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+            raise ValueError(f"there are two columns called {twice[0]!r}")
         captures = []
         for cells in reader:
             row = dict(zip(names, map(str.strip, cells), strict=False))
             if any(row.values()) and row.get("kind", "").lower() != "format" and row.get("path", "").lower() != "path":
                 try:
+                    if any(map(str.strip, cells[len(names) :])):
+                        raise ValueError("it has more cells than the header; separate addresses with spaces")
                     captures.append(_capture(path.parent, row))
                 except ValueError as error:
                     raise ValueError(f"line {header + reader.line_num}: {error}") from error
@@ -71,10 +83,14 @@ def read_manifest(path: Path) -> list[Capture]:
     return captures
 
 
+def _column(heading: str) -> str:
+    return re.sub(r"[\s-]+", "_", heading.strip().lower())
+
+
 def _find_header(lines: list[str]) -> tuple[int, str]:
     for number, line in enumerate(lines[:20]):
         for separator in ",;\t|":
-            if {name.strip().strip('"').lower() for name in line.split(separator)}.issuperset(_REQUIRED):
+            if {_column(name.strip().strip('"')) for name in line.split(separator)}.issuperset(_REQUIRED):
                 return number, separator
     raise ValueError(f"no header row with the columns {', '.join(_REQUIRED)}")
 
@@ -92,19 +108,23 @@ def _capture(folder: Path, row: dict[str, str]) -> Capture:
     if attackers.anyone and not victims.networks:
         raise ValueError("attackers * needs the victims' addresses")
     start, end, active = (_number(column, row.get(column)) for column in ("start", "end", "active_seconds"))
+    if start is not None and end is not None and end < start:
+        raise ValueError("the end is before the start")
     origin = row.get("origin") or name  # with no origins given, each capture is its own
     return Capture(folder / name, name, category, origin, use, attackers, victims, start, end, active, row)
 
 
 def _parties(text: str) -> Parties:
     words = text.lower().replace(",", " ").split()
-    macs = tuple(int(re.sub("[:-]", "", word), 16) for word in words if _MAC.fullmatch(word))
-    networks = tuple(ip_network(word, strict=False) for word in words if word != "*" and not _MAC.fullmatch(word))
+    macs = tuple(mac for mac in map(mac_number, words) if mac is not None)
+    networks = tuple(ip_network(word, strict=False) for word in words if word != "*" and mac_number(word) is None)
     return Parties(networks, macs, "*" in words)
 
 
 def _number(column: str, text: str | None) -> float | None:
-    try:
-        return float(text) if text else None
-    except ValueError:
-        raise ValueError(f"{column} {text!r} is not a number of seconds, written like 1700000000.5") from None
+    if not text:
+        return None
+    with suppress(ValueError):
+        if 0 <= (seconds := float(text)) < 1 << 32:
+            return seconds
+    raise ValueError(f"{column} {text!r} is not a number of seconds, written like 1700000000.5")

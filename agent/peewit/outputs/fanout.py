@@ -54,7 +54,7 @@ def _eve(setup: Setup) -> Output | None:
 def _evidence(setup: Setup) -> Output | None:
     if setup.config.evidence is None or setup.recorder is None:
         return None
-    from peewit.evidence.folder import EvidenceFolder
+    from peewit.outputs.evidence import EvidenceFolder
 
     return EvidenceFolder(setup.config.evidence, setup.config.evidence_limit << 20, setup.recorder)
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from peewit.errors import PeewitError
 from peewit.incidents.alert import Alert
 from peewit.outputs.base import Output
-from peewit.stored import create_privately, refuse_newer
+from peewit.stored import DAMAGE, create_privately, refuse_newer
 from peewit.text import reason
 
 HISTORY_FILE, OLDER_FILE = "history.jsonl", "history-older.jsonl"
+FORMAT_VERSION = 1  # the alert's schema
 FILE_BYTES = 1 << 20
 
 
@@ -20,6 +21,7 @@ class History(Output):
     has_readers = False
 
     def __init__(self, folder: Path) -> None:
+        check_version(folder)
         self._path = folder / HISTORY_FILE
         self._problems: list[str] = []
 
@@ -41,6 +43,13 @@ class History(Output):
         return self._problems
 
 
+def check_version(folder: Path) -> None:
+    """Raises PeewitError if a newer peewit wrote the latest alert."""
+    path = folder / HISTORY_FILE
+    with contextlib.suppress(OSError, *DAMAGE), path.open("rb") as stream:
+        refuse_newer(path, json.loads(stream.read(4 * FILE_BYTES).rpartition(b"\n")[2])["schema"], FORMAT_VERSION)
+
+
 def read_history(folder: Path) -> list[Alert]:
     """The newest alert of each incident, in the order in which they opened."""
     newest: dict[str, Alert] = {}
@@ -53,8 +62,8 @@ def read_history(folder: Path) -> list[Alert]:
         except OSError as error:
             raise PeewitError(f"cannot read {path}: {reason(error)}") from None
         for line in lines:
-            with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
-                refuse_newer(path, json.loads(line)["schema"], 1)
+            with contextlib.suppress(*DAMAGE):
+                refuse_newer(path, json.loads(line)["schema"], FORMAT_VERSION)
                 alert = Alert.model_validate_json(line)
                 newest[alert.id] = alert
     return list(newest.values())

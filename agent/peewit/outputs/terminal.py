@@ -6,8 +6,8 @@ from datetime import UTC
 
 from peewit.incidents.alert import Alert
 from peewit.incidents.explaining import grounds
+from peewit.journal import journal_prefix
 from peewit.outputs.base import Output
-from peewit.service.systemd import journal_prefix
 from peewit.text import inert
 
 SEVERITY_STYLES = {"low": "cyan", "medium": "yellow", "high": "bold red"}

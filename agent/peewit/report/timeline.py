@@ -36,7 +36,7 @@ def timeline(survey: Survey, incidents: Sequence[Alert]) -> Element:
             "width": f"{(right - left) * 0.9:.1f}",
             "height": f"{height:.1f}",
         }
-        parts.append(element("rect", class_="traffic", **box))
+        parts.append(element("rect", "", class_="traffic", **box))
     for second in sorted({start + (end - start) * quarter // 4 for quarter in range(5)}):
         label = (_EPOCH + timedelta(seconds=second)).strftime("%H:%M:%S" if end - start < 86400 else "%d %b %H:%M")
         anchor = {start: "start", end: "end"}.get(second, "middle")

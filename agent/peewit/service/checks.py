@@ -12,6 +12,7 @@ from peewit.budget import Budget, process_meter
 from peewit.config.schema import Config
 from peewit.detect.model import Model, load_model
 from peewit.errors import PeewitError
+from peewit.outputs import history
 from peewit.pipeline import MAX_LEVEL, Pipeline
 from peewit.service.rules import read_rules
 from peewit.service.sight import drop_problems
@@ -79,6 +80,7 @@ class Trial:
         if nearest != path:
             return f"{path} will be made"
         check_versions(path)
+        history.check_version(path)
         read_rules(path)
         if self._config.broker:
             from peewit.outputs.mqtt.spool import SPOOL_FILE, check_version

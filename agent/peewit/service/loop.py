@@ -46,6 +46,7 @@ class Service:
                 signals.reload = False
                 self._reload()
         self._notifier.send("STOPPING=1")
+        self._drain(0, signals)  # what arrived since the last window ended
 
     def _read_one_window(self, signals: Signals) -> None:
         # The wait is measured on the monotonic clock, because the wall clock can step.
@@ -53,15 +54,18 @@ class Service:
         while True:
             left = deadline - time.monotonic()
             drained_at = time.time_ns()
-            for number, source in enumerate(self._sources):
-                for alerts in source.poll(max(left, 0) if number == 0 else 0):
-                    self._sensor.deliver(alerts)
-                    if not signals.stop:
-                        self._budget.keep()
+            self._drain(max(left, 0), signals)
             if left <= 0:
                 break
         self._sensor.deliver(self._sensor.pipeline.tick(drained_at))
         self._budget.keep()
+
+    def _drain(self, timeout: float, signals: Signals) -> None:
+        for number, source in enumerate(self._sources):
+            for alerts in source.poll(timeout if number == 0 else 0):
+                self._sensor.deliver(alerts)
+                if not signals.stop:
+                    self._budget.keep()
 
     def _report(self) -> None:
         if health := self.monitor.health_if_due(self._reload_problems):

@@ -8,15 +8,18 @@ from zlib import crc32
 from peewit.errors import PeewitError
 from peewit.incidents.alert import Alert, Party
 from peewit.incidents.settings import MOST_RULES, Rule
-from peewit.service.state import DAMAGE, FORMAT_VERSION, RULES_FILE, read_stored
-from peewit.stored import write_privately
+from peewit.service.state import FORMAT_VERSION, RULES_FILE, read_stored
+from peewit.stored import DAMAGE, write_privately
 from peewit.text import reason
 
 
 def read_rules(folder: Path) -> list[Rule]:
     file = folder / RULES_FILE
     try:
-        return [Rule.model_validate(rule) for rule in read_stored(file)["rules"][:MOST_RULES]]
+        rules = read_stored(file)["rules"]
+        if len(rules) > MOST_RULES:
+            raise PeewitError(f"{file} has more than {MOST_RULES} rules; remove some")
+        return [Rule.model_validate(rule) for rule in rules]
     except FileNotFoundError:
         return []
     except OSError as error:

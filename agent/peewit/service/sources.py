@@ -78,7 +78,7 @@ def _interfaces(config: Config, pipeline: Pipeline, cleanup: ExitStack) -> Sourc
 def _broker(config: Config, pipeline: Pipeline, cleanup: ExitStack) -> Source | None:
     if not config.watch_broker:
         return None
-    from peewit.watch.source import BrokerSource
+    from peewit.service.subscriber import BrokerSource
 
     return BrokerSource(config, pipeline, cleanup)
 

@@ -13,13 +13,12 @@ from peewit.config.schema import Config
 from peewit.errors import PeewitError
 from peewit.incidents.alert import Alert
 from peewit.outputs.base import track_open
-from peewit.stored import refuse_newer, set_aside, write_privately
+from peewit.stored import DAMAGE, refuse_newer, set_aside, write_privately
 from peewit.text import reason
 
 FORMAT_VERSION = 1
 LEARNED_FILE, OPEN_FILE, RULES_FILE = "learned.json", "open-incidents.json", "allowed.json"
 MAX_FILE_BYTES = 16 << 20
-DAMAGE = (ValueError, LookupError, TypeError, RecursionError)  # what JSON of the wrong shape raises
 
 
 def state_path(config: Config) -> Path:
@@ -80,6 +79,7 @@ class StateFolder:
         self._written: dict[str, int] = {}  # each file's hash, to spare the card a write that changes nothing
         self._lock: int | None = None
         self._open: dict[str, Alert] = {}
+        check_versions(path)
         try:
             path.mkdir(0o700, parents=True, exist_ok=True)
             self._lock = _lock(path)

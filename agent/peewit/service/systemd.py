@@ -3,18 +3,8 @@
 import contextlib
 import math
 import os
+import socket
 import time
-from typing import TextIO
-
-
-def journal_prefix(stream: TextIO, priority: int) -> str:
-    """What gives a line this syslog priority, if the stream leads to the journal. See systemd.exec(5)."""
-    if journal := os.environ.get("JOURNAL_STREAM"):
-        with contextlib.suppress(OSError, ValueError):
-            found = os.fstat(stream.fileno())
-            if journal == f"{found.st_dev}:{found.st_ino}":
-                return f"<{priority}>"
-    return ""
 
 
 class Notifier:
@@ -29,8 +19,6 @@ class Notifier:
 
     def send(self, *assignments: str) -> None:
         if self._address:
-            import socket  # late, because every command imports this module for its log
-
             with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
                 link.sendto("\n".join(assignments).encode(), socket.MSG_DONTWAIT, self._address)
 

@@ -1,1 +1,1 @@
-"""Watches a broker as one of its subscribers. Only `subscription` and `source` do I/O or read a clock."""
+"""Judges what a subscriber to the broker hears. It does no I/O and reads no clock."""

@@ -8,7 +8,6 @@ from peewit.errors import PeewitError
 from peewit_trainer.data.dataset import Array, Dataset
 from peewit_trainer.data.table import Table
 from peewit_trainer.data.vocabulary import MOST_WORDS
-from peewit_trainer.prepare.split import lowest_keys
 
 RARE_SHARE = 0.001  # of the sample, which a class keeps at least if it has that many rows
 FEWEST_RARE = 10
@@ -65,6 +64,14 @@ def draw_sample(table: Table, size: int, seed: int) -> Sample:
         categories={name: vocabulary.words for name, vocabulary in table.words.items()},
     )
     return Sample(dataset, _joined(held, 3), total, extremes)
+
+
+def lowest_keys(target: Array, keys: Array, quotas: Array) -> Array:
+    """Sorted indices of the `quotas[c]` rows of each class c that have the lowest keys, which lie in [0, 1)."""
+    order = np.argsort(target + keys)
+    ordered = target[order]
+    rank = np.arange(len(order)) - np.searchsorted(ordered, np.arange(len(quotas)))[ordered]
+    return np.sort(order[rank < quotas[ordered]])
 
 
 def _joined(held: list[list[Array]], field: int) -> Array:

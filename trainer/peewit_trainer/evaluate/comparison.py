@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from peewit_trainer.evaluate.grid import Task
-from peewit_trainer.evaluate.metrics import Metrics, pool
+from peewit_trainer.metrics import Metrics, pool
 
 AS_GOOD = 0.01  # of macro-F1: within this of the best, the smaller model wins
 

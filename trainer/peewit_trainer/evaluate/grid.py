@@ -10,7 +10,7 @@ import numpy as np
 
 from peewit.detect.runtime import open_session
 from peewit_trainer.data.dataset import Array, Dataset
-from peewit_trainer.evaluate.metrics import measure
+from peewit_trainer.metrics import measure
 from peewit_trainer.models.export import export, score
 from peewit_trainer.prepare.split import Split
 from peewit_trainer.recipe import EVERY_COLUMN, Recipe

@@ -6,14 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from peewit.detect.metadata import BENIGN, METADATA_KEY, ModelMetadata
-from peewit.detect.model import MAX_MODEL_BYTES, model_path, read_metadata
+from peewit.detect.model import model_path, read_metadata
 from peewit.detect.runtime import open_session
 from peewit.errors import PeewitError
 from peewit_trainer.data.dataset import Array, Dataset, encode
 from peewit_trainer.data.known import ATTACK, is_benign
 from peewit_trainer.data.vocabulary import OTHER, spelling
-from peewit_trainer.evaluate.metrics import Metrics, measure
+from peewit_trainer.metrics import Metrics, measure
 from peewit_trainer.models.export import score
+
+LARGEST_MODEL = 1 << 30  # a forest on a public table is far larger than the agent would load
 
 
 @dataclass
@@ -54,8 +56,8 @@ def read_model(name_or_file: str) -> SavedModel:
     """Unlike the agent, this also takes a model of a table's own columns."""
     path = model_path(name_or_file)
     try:
-        if path.stat().st_size > 16 * MAX_MODEL_BYTES:
-            raise PeewitError(f"larger than the limit of {MAX_MODEL_BYTES >> 16} MB")
+        if path.stat().st_size > LARGEST_MODEL:
+            raise PeewitError(f"larger than the limit of {LARGEST_MODEL >> 20:,} MB")
         content = path.read_bytes()
         notes = open_session(content).get_modelmeta().custom_metadata_map
         return SavedModel(path, content, read_metadata(notes.get(METADATA_KEY)))

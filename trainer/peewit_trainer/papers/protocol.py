@@ -9,7 +9,7 @@ from typing import Any
 from peewit.errors import PeewitError
 from peewit_trainer.data.dataset import Dataset, encode, merge_duplicates, require_two_classes
 from peewit_trainer.data.load import Loaded, load_table
-from peewit_trainer.evaluate.metrics import Metrics, pool
+from peewit_trainer.metrics import Metrics, pool
 from peewit_trainer.models.fit import fit_model
 from peewit_trainer.prepare.split import folds, holdout
 from peewit_trainer.recipe import judge

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from peewit_trainer.data.dataset import Array, Dataset, encode, row_keys
-from peewit_trainer.prepare.split import lowest_keys
+from peewit_trainer.data.sample import lowest_keys
 from peewit_trainer.prepare.transforms import apply_steps, fit_one_hot, fit_transforms
 
 SMOTE_NEIGHBOURS, ENN_NEIGHBOURS = 5, 3

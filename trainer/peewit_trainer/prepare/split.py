@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 from peewit_trainer.data.dataset import Array, Dataset, encode, row_keys
+from peewit_trainer.data.sample import lowest_keys
 
 Split = tuple[Array, Array]  # indices of the training rows, and of the rows left out
 
@@ -54,14 +55,6 @@ def stratified_sample(target: Array, size: int, seed: int = 42, at_least: int = 
     _, target = encode(target)
     quotas = np.maximum(np.bincount(target) * size // len(target), at_least)
     return lowest_keys(target, np.random.default_rng(seed).random(len(target)), quotas)
-
-
-def lowest_keys(target: Array, keys: Array, quotas: Array) -> Array:
-    """Sorted indices of the `quotas[c]` rows of each class c that have the lowest keys, which lie in [0, 1)."""
-    order = np.argsort(target + keys)
-    ordered = target[order]
-    rank = np.arange(len(order)) - np.searchsorted(ordered, np.arange(len(quotas)))[ordered]
-    return np.sort(order[rank < quotas[ordered]])
 
 
 def seen_in_training(values: Array, split: Split) -> Array:

@@ -6,7 +6,7 @@ from importlib.resources import files
 import numpy as np
 
 from peewit_trainer.evaluate.comparison import AS_GOOD, Budget, Candidate
-from peewit_trainer.evaluate.metrics import ROC_RATES, Metrics
+from peewit_trainer.metrics import ROC_RATES, Metrics
 from peewit_trainer.recipe import EVERY_COLUMN
 from peewit_trainer.report.charts import Axis, Point, decades, legend, plot, share_axis, stacked_bars
 from peewit_trainer.report.markup import Markup, Words, table, tag

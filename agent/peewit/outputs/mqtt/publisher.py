@@ -11,7 +11,7 @@ from peewit.incidents.alert import Alert
 from peewit.outputs.base import Output, Setup, track_open
 from peewit.outputs.health import Health
 from peewit.outputs.mqtt import topics
-from peewit.outputs.mqtt.session import Connection, Session
+from peewit.outputs.mqtt.session import TOO_LARGE, Connection, Session
 from peewit.outputs.mqtt.spool import SPOOL_FILE, Spool
 from peewit.text import counted
 
@@ -46,7 +46,7 @@ class Publisher(Output):
         self._sent_up_to = 0
         self._delivered: list[int] = []
         self._acknowledged = 0
-        self._denials: dict[str, str] = {}  # the broker's reason by topic, until it accepts one
+        self._denials: dict[str, ReasonCode] = {}  # the broker's reason by topic, until it accepts one
         self._resting: set[str] = set()  # denied topics are left alone for a while: some brokers hang up at each try
         self._rested_at = 0.0
         self._settled = False
@@ -112,7 +112,8 @@ class Publisher(Output):
     def _denial(self) -> str | None:
         for topic, why in self._denials.copy().items():
             needed = f"peewit/{self._sensor}/#" if topic.startswith("peewit/") else "it"
-            return f"the broker {self._session.address} refuses messages to {topic} ({why}); let this user write to {needed}"
+            remedy = "raise its max_packet_size" if why is TOO_LARGE else f"let this user write to {needed}"
+            return f"the broker {self._session.address} refuses messages to {topic} ({str(why).lower()}); {remedy}"
         return None
 
     def connected(self, connection: Connection) -> None:
@@ -150,7 +151,7 @@ class Publisher(Output):
 
         def answered(code: ReasonCode) -> None:
             if code.is_failure:  # an alert stays in the spool
-                self._denials[topic] = str(code).lower()
+                self._denials[topic] = code
                 self._resting.add(topic)
                 self._rested_at = time.monotonic() + DENIED_REST_SECONDS
                 return

@@ -5,6 +5,7 @@ still with its owner, which sends it again in order.
 """
 
 import contextlib
+import math
 import select
 import socket
 import threading
@@ -14,6 +15,7 @@ from typing import Any, Protocol
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -25,6 +27,8 @@ FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.5, 8.0
 MOST_IN_FLIGHT = 20
 UNSUPPORTED_VERSION = 132
 LOGIN_REFUSALS = (134, 135)
+TOO_LARGE = ReasonCode(PacketTypes.DISCONNECT, "Packet too large")
+_FRAMING = 10  # bytes of a PUBLISH besides its topic and payload, at most
 
 Acknowledged = Callable[[ReasonCode], None]
 EndpointListener = Callable[[str, int, str, int], None]
@@ -40,6 +44,7 @@ class Connection:
     def __init__(self, client: Client, properties: Properties | None) -> None:
         self.client = client
         self._most_in_flight = min(MOST_IN_FLIGHT, getattr(properties, "ReceiveMaximum", MOST_IN_FLIGHT))
+        self._largest = getattr(properties, "MaximumPacketSize", math.inf)
         self._in_flight: dict[int, Acknowledged | None] = {}
         self._heard_at = time.monotonic()
         client.on_publish = self._on_publish
@@ -58,6 +63,11 @@ class Connection:
         return not self.idle and time.monotonic() - self._heard_at > PATIENCE_SECONDS
 
     def publish(self, topic: str, payload: str, *, retain: bool = False, then: Acknowledged | None = None) -> None:
+        # paho would send it, and the broker would hang up on this and every later try (MQTT 5, 3.2.2.3.6).
+        if _FRAMING + len(topic.encode()) + len(payload.encode()) > self._largest:
+            if then:
+                then(TOO_LARGE)
+            return
         if self.idle:
             self._heard_at = time.monotonic()
         self._in_flight[self.client.publish(topic, payload, qos=1, retain=retain).mid] = then

@@ -12,7 +12,7 @@ from peewit.incidents.alert import Alert
 from peewit.outputs.mqtt.login import Login
 from peewit.outputs.mqtt.session import PATIENCE_SECONDS
 from peewit.pipeline import Pipeline
-from peewit.watch.subscription import Subscription
+from peewit.service.subscription import Subscription
 from peewit.watch.traffic import MESSAGES_IN, Traffic
 
 # Messages up to this many times the limit are still delivered, so that the alert can name their topic.
