@@ -17,9 +17,14 @@ _FOLD = np.uint64(0x9E3779B97F4A7C15)
 
 def folded(high: Column, low: Column) -> Column:
     """One word for an address. IPv4 keeps its low half."""
-    mixed = high * _FOLD
+    is_ipv6 = high != 0
+    if not (count := np.count_nonzero(is_ipv6)):
+        return low
+    rows = is_ipv6.nonzero()[0] if count * 4 < len(high) else slice(None)
+    mixed, words = high[rows] * _FOLD, low.astype(np.uint64)
     mixed ^= mixed >> np.uint64(29)
-    return mixed ^ low
+    words[rows] ^= mixed
+    return words
 
 
 def subnet(high: Column, low: Column) -> Column:

@@ -13,10 +13,10 @@ _MULTIPLIERS = np.frombuffer(os.urandom(64), np.uint64) | np.uint64(1)
 
 def key_of(*fields: Column) -> Column:
     """One well-mixed key for each row of these unsigned columns."""
-    key = fields[0] * _MULTIPLIERS[0]
+    key = fields[0].astype(np.uint64, copy=False) * _MULTIPLIERS[0]
     for field, multiplier in zip(fields[1:], _MULTIPLIERS[1:], strict=False):
         key ^= key >> np.uint64(32)
-        key += field
+        key += field.astype(np.uint64, copy=False)
         key *= multiplier
     return key
 
@@ -27,6 +27,18 @@ def changes(column: Column) -> Column:
     changed[:1] = True
     np.not_equal(column[1:], column[:-1], out=changed[1:])
     return changed
+
+
+def distinct(column: Column) -> Column:
+    """Several times faster than `np.unique`, which hashes, and imports `numpy.ma`."""
+    column = np.sort(column)
+    return column[changes(column)]
+
+
+def contains(known: Column, values: Column) -> Column:
+    """`np.isin`, without its cost for each call."""
+    known = np.sort(known)
+    return known.take(known.searchsorted(values), mode="clip") == values if len(known) else np.zeros(len(values), bool)
 
 
 class Spans:
@@ -67,7 +79,7 @@ class Groups(Spans):
         packed &= row_bits
         self.order = packed.view(np.int64)
         self.keys = keys.take(self.order)
-        if (self.keys[1:] < self.keys[:-1]).any():  # two keys differ in their low bits alone
+        if np.count_nonzero(self.keys[1:] < self.keys[:-1]):  # two keys differ in their low bits alone
             self.order = np.argsort(keys, kind="stable")
             self.keys = keys.take(self.order)
         super().__init__(changes(self.keys))

@@ -7,7 +7,7 @@ from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Ether
 
 from peewit.decode.decoder import Decoder
-from peewit.decode.twins import originals
+from peewit.decode.twins import second_sightings
 from support.capture_files import START, frames_of
 
 LAN = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
@@ -26,8 +26,8 @@ def packets_of(frames, gap=1000, interfaces=0):
 
 
 def kept(frames, window=0, **options):
-    mask = originals(packets_of(frames, **options), np.full(len(frames), window))
-    return None if mask is None else np.flatnonzero(mask).tolist()
+    twins = second_sightings(packets_of(frames, **options), np.full(len(frames), window))
+    return [row for row in range(len(frames)) if row not in twins] if len(twins) else None
 
 
 def test_a_routed_packet_counts_once():
@@ -88,9 +88,9 @@ def test_a_window_does_not_depend_on_the_others():
     ]
     packets = packets_of(rng.choices(kinds, k=600), interfaces=rng.choices((0, 0, 0, 1), k=600))
     window = np.sort(rng.choices(range(100), k=600))
-    together = originals(packets, window)
-    assert 100 < together.sum() < 550
+    together = np.isin(np.arange(600), second_sightings(packets, window))
+    assert 50 < together.sum() < 500
     for number in np.unique(window):
         rows = window == number
-        alone = originals(packets[rows], window[rows] - number)
-        assert together[rows].tolist() == ([True] * rows.sum() if alone is None else alone.tolist())
+        alone = second_sightings(packets[rows], window[rows] - number)
+        assert np.flatnonzero(together[rows]).tolist() == alone.tolist()

@@ -47,7 +47,14 @@ def test_a_forger_that_only_races_the_owners_replies():
     asks = [
         [(at, arp(1, VICTIM, GATEWAY)), (at + 0.01, arp(2, GATEWAY, VICTIM, to=VICTIM_MAC))] for at in range(0, 40, 8)
     ]
-    only_alert(*asks, [(at + 0.02, arp(2, GATEWAY, VICTIM, FORGER_MAC, VICTIM_MAC)) for at in range(8, 40, 8)])
+    race = [(at + 0.02, arp(2, GATEWAY, VICTIM, FORGER_MAC, VICTIM_MAC)) for at in range(8, 40, 8)]
+    only_alert(*asks, race, session(1, VICTIM, 40000, "203.0.113.9", 443))
+
+
+def test_a_host_that_answers_from_its_cable_and_its_radio():
+    macs = mac_of("192.168.1.30"), mac_of("192.168.1.31")
+    answers = [(at + 0.01, arp(2, "192.168.1.30", VICTIM, mac, VICTIM_MAC)) for at in range(0, 90, 9) for mac in macs]
+    assert incidents_of([(at, arp(1, VICTIM, "192.168.1.30")) for at in range(0, 90, 9)], answers) == []
 
 
 def test_an_address_may_change_hands():

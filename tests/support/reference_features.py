@@ -134,6 +134,9 @@ def describe(flow, second, packets, is_new):
     connects = is_tcp and flow.has_handshake() and not was_established
     queries = len(mine) if protocol == "udp" and port in (53, 123) else 0
     speaks = is_tcp and flow.has_handshake() and "data" in sent_now
+    knocks = is_tcp and flow.sent - {"refuse"} == {"open"}
+    waits = flow.sent == {"open"} and not flow.got and port == 443 and packets[0].time - flow.started >= 2.5
+    probe = probe and not waits
     return {
         "flow_duration": packets[-1].time - flow.started,
         "header_length": sum(packet.header for packet in packets),
@@ -170,7 +173,8 @@ def describe(flow, second, packets, is_new):
         "_second": second,
         "_service": (flow.server, protocol),
         "_use": (flow.client[0], flow.server, protocol),
-        "_stray_weight": 1 if is_tcp and refused and flow.sent == {"open"} else 4,
+        "_stray_weight": 1 if knocks and refused else 12 if knocks and is_new else 4,
+        "_found": sum(status // 100 == 2 for status in statuses),
         "_connects": connects,
         "_opened": (is_tcp and flow.is_open()) - (is_tcp and was_open),
         "_unserved": speaks and flow.is_open() and "data" not in flow.got,
@@ -180,7 +184,8 @@ def describe(flow, second, packets, is_new):
         "_paths": {request.split()[1].partition(b"?")[0] for request in asked},
         "_injections": sum(b"../" in request for request in asked),
         "_probe": probe,
-        "_peer": is_new and answered and not probe and port >= 1024,
+        "_peer": waits or (is_new and answered and not probe and port >= 1024),
+        "_shell": port in (21, 22, 23, 2323),
     }
 
 
@@ -209,11 +214,15 @@ def add_context(row, rows):
     row["service_connections_held"] = total(uses, "_opened", 120, "_use")
     row["service_logins_refused"] = total(uses, "_refusals", 120, "_use")
     row["service_logins_tried"] = total(uses, "_tries", 120, "_use")
-    row["service_logins_failed"] = max(row["service_logins_refused"], row["service_logins_tried"])
-    is_web = row["_paths"] or row["http_errors"]
+    row["source_logins_refused"] = total(row["_refusals"] and row["_shell"], "_refusals", 120, "client", "_shell")
+    row["service_logins_failed"] = max(
+        row["service_logins_refused"], row["service_logins_tried"], row["source_logins_refused"]
+    )
+    is_web = row["_paths"] or row["http_errors"] or row["_found"]
     row["service_paths"] = len(set().union(*(other["_paths"] for other in recent(120, "_use")))) if is_web else 0
-    row["service_paths_missed"] = min(row["service_paths"], total(is_web, "http_errors", 120, "_use"))
-    row["service_injections"] = total(is_web, "_injections", 120, "_use")
+    missed = min(row["service_paths"], total(is_web, "http_errors", 120, "_use"))
+    row["service_paths_missed"] = max(missed - total(is_web, "_found", 120, "_use"), 0)
+    row["service_injections"] = total(row["_injections"], "_injections", 120, "_use")
 
     near = recent(180, "client") if row["_probe"] else []
     probes = [other for other in near if other["_probe"]]

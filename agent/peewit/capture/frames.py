@@ -33,7 +33,8 @@ class Frames:
         """These frames in batches of at most `most`."""
         columns = (self.start, self.captured, self.length, self.time, self.link, self.interface)
         for first in range(0, len(self), most):
-            yield Frames(self.data, *(column[first : first + most] for column in columns), self.more)
+            start, captured, length, time, link, interface = (column[first : first + most] for column in columns)
+            yield Frames(self.data, start, captured, length, time, link, interface, self.more)
 
 
 def keep_freed_memory() -> None:

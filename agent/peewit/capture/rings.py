@@ -94,7 +94,10 @@ class Rings:
         if len(parts) == 1:
             return Frames(self._buffer, *parts[0])
         order = np.concatenate([part[3] for part in parts]).argsort(kind="stable")
-        return Frames(self._buffer, *(np.concatenate(column)[order] for column in zip(*parts, strict=True)))
+        start, captured, length, time, link, interface = (
+            np.concatenate(one)[order] for one in zip(*parts, strict=True)
+        )
+        return Frames(self._buffer, start, captured, length, time, link, interface)
 
 
 def _times(headers: Column) -> Column:

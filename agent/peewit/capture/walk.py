@@ -13,10 +13,12 @@ import numpy as np
 
 from peewit.columns import Column
 
-STRETCH = 12_288
-SEARCHED = 1600  # bytes of each stretch in which to look for a start: more than an Ethernet frame and its record
-FEWEST_CURSORS = 24  # with fewer, a step of NumPy costs more than walking each in Python
-STEPS_A_ROUND = 12
+STRETCH = 5116
+SEARCHED = 320  # bytes of each stretch in which to look for a start; where there is none, records are large and few
+FEWEST_CURSORS = 8  # with fewer, a step of NumPy costs more than walking each in Python
+STEPS_A_ROUND = 10
+_WORTH_GUESSING = 1 << 18  # bytes
+_LEAST_IN_ORDER = 1600  # bytes
 
 # Given the buffer, the offset of a true record and those of the stretches: at most one likely start in each.
 Guess = Callable[[Column, int, Column], Column]
@@ -37,9 +39,17 @@ def walk(data: Column, begin: int, end: int, layout: Layout, guess: Guess | None
 
     A record that claims less than the smallest size may end the walk or be returned, and nothing after it is sound.
     """
-    if guess is None or end - begin < 2 * FEWEST_CURSORS * STRETCH:
+    if guess is None or end - begin < _WORTH_GUESSING:
         return _walk_in_order(data, begin, end, end, layout)
     sizes: Column = np.ndarray((end + 1,), layout.order + "u4", data, layout.size_at, (1,))
+    # Under a flood, or with a short snap length, every record may be of one size.
+    size = int(sizes[begin]) + layout.overhead
+    if layout.smallest <= size <= end - begin:
+        alike = sizes[begin : end - size + 1 : size]
+        if (alike[:8] == alike[0]).all() and (alike == alike[0]).all():
+            stop = begin + len(alike) * size
+            rest, at = _walk_in_order(data, stop, end, end, layout)
+            return np.append(np.arange(begin, stop, size), rest), at
     guesses = guess(data, begin, np.arange(begin + STRETCH, end - 2 * SEARCHED, STRETCH))
     if len(guesses) < FEWEST_CURSORS:
         return _walk_in_order(data, begin, end, end, layout)
@@ -57,7 +67,7 @@ def walk(data: Column, begin: int, end: int, layout: Layout, guess: Guess | None
             pieces.append(candidates[first:last])
             at, first = int(candidates[last]), last + 1
         # Going some way before looking again bounds what a crowd of false candidates can cost.
-        until = max(int(candidates[first]), at + SEARCHED) if first < len(candidates) else end + 1
+        until = max(int(candidates[first]), at + _LEAST_IN_ORDER) if first < len(candidates) else end + 1
         piece, at = _walk_in_order(data, at, until, end, layout)
         pieces.append(piece)
         if at < until:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from peewit.cli import options, status
 from peewit.cli.progress import progress_bar
 from peewit.cli.results import check_destination, stats_file, summary
-from peewit.cli.startup import loading
+from peewit.cli.startup import loading, make_room
 from peewit.errors import PeewitError
 from peewit.service.signals import Signals
 from peewit.text import reason
@@ -62,6 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     keep_budget = _budget_keeper(sensor, arguments)
     report = _report(sensor) if arguments.report else None
     files = CaptureFiles(arguments.files)
+    make_room(files.total_bytes)
     began = time.monotonic()
     with (
         stats_file(config.stats, sensor.counts),

@@ -1,13 +1,17 @@
 """Work that is best done once, at the start."""
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_SMALL_INPUT = 1 << 18  # bytes, perhaps compressed
 
 
 @contextmanager
 def loading() -> Iterator[None]:
     """What is made inside lives until exit, so searching it for garbage, then and at exit, only costs time."""
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # looking for them reads every installed package's metadata
     gc.disable()
     try:
         yield
@@ -16,12 +20,17 @@ def loading() -> Iterator[None]:
         gc.enable()
 
 
+def make_room(input_bytes: int | None) -> None:
+    """Gives back the memory that only starting needed, unless the input is too small to want it."""
+    if input_bytes is None or input_bytes > _SMALL_INPUT:
+        from peewit.memory import unmap_startup_code
+
+        unmap_startup_code()
+
+
 def warm_up() -> None:
     """Does what libraries would put off until the first alert, when a flood fills the ring in a tenth of a second."""
-    import numpy as np
-
     from peewit.incidents.alert import Alert, Evidence, Party
 
-    np.unique([0])  # imports numpy.ma
     for model in (Party, Evidence, Alert):
         model.model_rebuild()

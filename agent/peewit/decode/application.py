@@ -16,7 +16,9 @@ _DNS, _DHCP_SERVER, _DHCP_CLIENT = 53, 67, 68
 _QUERIED = port_set(_DNS, 123, 5060)  # DNS, NTP, SIP; an SNMP walk or a CoAP download is as fast as any flood
 _OPENINGS = np.array(http.OPENINGS + logins.OPENINGS, np.uint32)
 _CONNECT = 0x10
-_OPENING_HALVES = port_set(*(_OPENINGS & 0xFFFF).tolist())  # a quick first test, on two bytes
+# Quick first tests, on one byte and on two.
+_TELLING_INITIALS = http.FORM_INITIALS | port_set(_CONNECT, *(_OPENINGS & 0xFF).tolist())[:256]
+_OPENING_HALVES = port_set(*(_OPENINGS & 0xFFFF).tolist())
 
 
 class ApplicationReader:
@@ -39,14 +41,16 @@ class ApplicationReader:
 
     def _read_tcp(self, packets: Packets, payloads: Payloads, found: Marks) -> None:
         tcp = packets.protocol == TCP
-        rows = np.flatnonzero(tcp & (payloads.captured >= 4) & (packets.dst_port != 0))
-        http.mark_lone_forms(packets, payloads, rows, found)
+        rows = (tcp & (payloads.captured >= 4) & (packets.dst_port != 0)).nonzero()[0]
         logins.mark_logins_by_port(packets, payloads, rows, found)
+        initials = payloads.data.take(payloads.start.take(rows))
+        telling = _TELLING_INITIALS.take(initials).nonzero()[0]
+        rows = rows.take(telling)
+        http.mark_lone_forms(packets, payloads, rows[http.FORM_INITIALS.take(initials.take(telling))], found)
         openings = first_words(payloads, rows)
-        connects = np.flatnonzero(openings.astype(np.uint8) == _CONNECT)
         # The protocol name's length begins with a zero, after one or two bytes of the message's length.
-        connects = rows.take(connects[(openings.take(connects) & 0xFF0000 == 0) | (openings.take(connects) >> 24 == 0)])
-        likely = np.flatnonzero(_OPENING_HALVES.take(openings.astype(np.uint16)))
+        connects = rows[(openings & 0xFF00FF == _CONNECT) | (openings & 0xFF0000FF == _CONNECT)]
+        likely = _OPENING_HALVES.take(openings.astype(np.uint16)).nonzero()[0]
         rows, openings = rows.take(likely), openings.take(likely)
         if len(rows):
             web = among(openings, http.OPENINGS)
@@ -68,6 +72,8 @@ def _read_udp(packets: Packets, payloads: Payloads, found: Marks) -> None:
     source, destination = packets.src_port.take(rows), packets.dst_port.take(rows)
     if len(dns := np.flatnonzero((source == _DNS) | (destination == _DNS))):
         _mark_dns(packets, payloads, rows.take(dns), words[:, 0].take(dns), found)
+    if len(queries := rows[destination == logins.SNMP_PORT]):
+        logins.mark_communities(payloads, queries, found)
     if len(offers := rows[(source == _DHCP_SERVER) & (destination == _DHCP_CLIENT)]):
         neighbours.mark_dhcp_offers(packets, payloads, offers, found)
 

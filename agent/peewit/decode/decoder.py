@@ -8,15 +8,13 @@ from peewit.capture.frames import Frames
 from peewit.columns import Column
 from peewit.decode.layer import (
     AGGREGATED,
-    ARP_FRAME,
     CUT_SHORT,
     ENCRYPTED,
-    IPV4,
-    IPV6,
     MALFORMED,
     TOO_DEEP,
     UNDECODED,
     Layer,
+    is_packet,
 )
 from peewit.decode.link import open_frames, unwrap
 from peewit.decode.network import read_packets
@@ -44,7 +42,7 @@ class Decoder:
     def decode(self, frames: Frames) -> tuple[Packets, Payloads]:
         """The IP and ARP packets, in the frames' order. A tunnel gives the innermost packet that can be read."""
         layer = open_frames(frames)
-        self.undecoded += self._rare.peel(frames, layer)
+        self.undecoded.update(self._rare.peel(frames, layer))
         packets, payloads, left_out = _read(frames, layer)
         if len(left_out):
             self._count(left_out)
@@ -52,10 +50,11 @@ class Decoder:
         return packets, payloads
 
     def _count(self, kinds: Column) -> None:
-        counts = np.bincount(np.minimum(kinds, max(REASONS) + 1), minlength=max(REASONS) + 1)
-        failed = Counter({reason: int(counts[kind]) for kind, reason in REASONS.items()})
-        self.undecoded += failed
-        self.ignored += len(kinds) - failed.total() - int(counts[UNDECODED])
+        for kind, count in enumerate(np.bincount(np.minimum(kinds, max(REASONS) + 1)).tolist()):
+            if count and kind in REASONS:
+                self.undecoded[REASONS[kind]] += count
+            elif kind != UNDECODED:
+                self.ignored += count
 
     def _enter_tunnels(self, frames: Frames, packets: Packets, payloads: Payloads, depth_left: int) -> None:
         """Put each tunnel's packet in its place. A tunnel that cannot be entered stays, so that it hides no flood."""
@@ -79,17 +78,13 @@ class Decoder:
 def _read(frames: Frames, layer: Layer) -> tuple[Packets, Payloads, Column]:
     """The packets that this layer leads to, and the kind of each row that leads to none."""
     unwrap(frames.data, layer)
-    wanted = _is_packet(layer.kind)
+    wanted = is_packet(layer.kind)
     left_out = layer.kind[~wanted]
     if len(left_out):
         layer = Layer(**{name: column[wanted] for name, column in vars(layer).items()})  # a mask copies whole runs
-    packets, start, captured = read_packets(frames.data, layer, frames.time[layer.frame])
-    sound = _is_packet(layer.kind)
+    packets, start, captured = read_packets(frames.data, layer, frames.time.take(layer.frame))
+    sound = is_packet(layer.kind)
     if sound.all():
         return packets, Payloads(frames.data, start, captured, layer.frame), left_out
     payloads = Payloads(frames.data, start[sound], captured[sound], layer.frame[sound])
     return packets[sound], payloads, np.concatenate([left_out, layer.kind[~sound]])
-
-
-def _is_packet(kind: Column) -> Column:
-    return (kind == IPV4) | (kind == IPV6) | (kind == ARP_FRAME)

@@ -11,7 +11,7 @@ from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import Marks, port_set
 from peewit.decode.packets import Packets, Payloads
-from peewit.decode.text import KEPT_BYTES, heads, whole_heads, word
+from peewit.decode.text import KEPT_BYTES, among, heads, whole_heads, word
 
 _METHODS = [word(name) for name in (b"GET ", b"POST", b"HEAD", b"PUT ", b"OPTI", b"DELE", b"PATC", b"TRAC", b"PROP")]
 _REPLIES = [word(b"HTTP"), word(b"RTSP")]
@@ -20,7 +20,8 @@ _LINE_BYTES = 256
 _WEB_PORTS = port_set(80, 81, 3000, 5000, 8000, 8008, 8080, 8081, 8123, 8888)
 
 _INJECTION = re.compile(
-    rb"""\.\.[/\\]|/etc/(passwd|shadow)|win\.ini|\x00|<script|<svg|<img|<\?php|javascript:|\bon(error|load)=|\$\{|\$\(|`
+    rb"""\.\.[/\\]|/etc/(passwd|shadow)|win\.ini|\x00|<script|<svg|<img|<\?php|javascript:|\bon(error|load)=|\$\(|`
+    |\$\{(\w+:|ifs|[\d\#@$(])
     |\bunion\b.{1,20}\bselect\b|\bselect\b.{1,60}\bfrom\b|\(select\b|\b(sleep|benchmark|extractvalue|concat|chr)\(
     |\bwaitfor\ delay|\border\ by\ \d|['")\d]\ +(or|and)\ +['"(]?\w+['"]?\ *(=|like\b|>|<)|'\ *(--|\#|;|\)|$|&)|['"]{3}
     |[;|]\ *(cat|ls|id|wget|curl|sh|rm|cd|echo|ping|uname|whoami|nc|busybox|sleep)(\ |$|&|;)|(php|file|expect)://""",
@@ -30,8 +31,11 @@ _PASSWORD = re.compile(rb"(?i)(?:passw(?:or)?d|pass|pwd?)\"? ?[=:][^&,]*")
 _USER = re.compile(rb"(?i)(?:user|name|login|log|email)\"? ?[=:][^&,]*")
 _FIXED_SECRET = re.compile(rb"uthorization: (?:[Bb]asic|Bearer) (\S+)")
 _FORM_OR_JSON = re.compile(rb"\w{1,32}=|\{")
-_FORM_STARTS = np.array([bool(re.match(rb"[a-zU_{]", bytes([byte]))) for byte in range(256)])
+FORM_INITIALS = np.array([bool(re.match(rb"[a-zU_{]", bytes([byte]))) for byte in range(256)])
 _LOGIN_PAGE = re.compile(rb"(?i)log[io]n|sign_?in")
+_TO_LOGIN_PAGE = re.compile(rb"(?i)\nlocation:[^\r?]*(log[io]n|sign_?in)")
+# A database's own interface takes whole statements. An injection has to break into one, so it never begins as one.
+_STATEMENT = re.compile(rb"(?<==)(select|show|with)(\+|%20)[^&]*", re.IGNORECASE)
 
 
 def mark_http(payloads: Payloads, rows: Column, openings: Column, found: Marks) -> None:
@@ -45,6 +49,11 @@ def _mark_replies(payloads: Payloads, rows: Column, found: Marks) -> None:
     status = (heads(payloads, rows, 12)[:, 9:].astype(np.int16) - ord("0")) @ np.array([100, 10, 1], np.int16)
     refused = (status == 401) | (status == 407)
     found.marks[rows[(status >= 400) & (status < 600) & ~refused]] |= mark.HTTP_ERROR
+    found.marks[rows[(status // 100 == 2) | (status == 304)]] |= mark.HTTP_FOUND
+    if len(moved := rows[among(status, (301, 302, 303, 307))]):
+        found.marks[moved[[bool(_TO_LOGIN_PAGE.search(head)) for head in whole_heads(payloads, moved)]]] |= (
+            mark.HTTP_ERROR
+        )
     # Clients commonly ask without their password first, so each success excuses one refusal.
     found.refusals[rows] = refused.astype(np.int8) - ((status >= 200) & (status < 400))
 
@@ -58,9 +67,8 @@ def _mark_requests(payloads: Payloads, rows: Column, found: Marks) -> None:
 
 
 def mark_lone_forms(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:
-    """Many clients send a form in a packet of its own, after the headers. `rows` are TCP payloads."""
+    """Many clients send a form in a packet of its own, after the headers. `rows` begin with `FORM_INITIALS`."""
     rows = rows[_WEB_PORTS.take(packets.dst_port.take(rows))]
-    rows = rows[_FORM_STARTS.take(payloads.data.take(payloads.start.take(rows)))]
     for row, body in zip(rows.tolist(), whole_heads(payloads, rows), strict=True):
         marks, credentials = _read_form(body)
         found.marks[row] |= marks
@@ -87,9 +95,9 @@ def _read_request(request: bytes, seq: int) -> tuple[int, int]:
         credentials = b"none"  # asking without a password, again and again, is not guessing
     if is_login_page and not credentials:
         credentials = b"%d" % seq  # cut off, so every try counts as new
-    return marks | (mark.LOGIN_TRY if credentials and not marks & mark.INJECTION else 0), crc32(
-        credentials
-    ) << 32 | path
+    if credentials and not marks & mark.INJECTION:
+        marks |= mark.LOGIN_TRY
+    return marks, crc32(credentials) << 32 | path
 
 
 @lru_cache(maxsize=2048)
@@ -100,7 +108,7 @@ def _read_request_line(line: bytes) -> tuple[int, int, bytes, bool]:
         return 0, 0, b"", False  # FTP and POP3 have commands that begin alike
     target = rest.rpartition(b" HTTP/")[0] or rest
     path, _, query = target.partition(b"?")
-    marks = mark.REQUEST | mark.HTTP_REQUEST | (mark.INJECTION if _INJECTION.search(_unquoted(target)) else 0)
+    marks = mark.REQUEST | mark.HTTP_REQUEST | (mark.INJECTION if _is_injection(target) else 0)
     return marks, crc32(path), _credentials(query), method == b"POST" and bool(_LOGIN_PAGE.search(path))
 
 
@@ -108,12 +116,12 @@ def _read_form(body: bytes) -> tuple[int, bytes]:
     """Its marks and credentials. Only a form's fields are searched for injection: other bodies may hold anything."""
     if not _FORM_OR_JSON.match(body):
         return 0, b""
-    return mark.INJECTION if body[:1] != b"{" and _INJECTION.search(_unquoted(body)) else 0, _credentials(body)
+    return mark.INJECTION if body[:1] != b"{" and _is_injection(body) else 0, _credentials(body)
 
 
 def _credentials(fields: bytes) -> bytes:
     return b"".join(_USER.findall(fields) + passwords) if (passwords := _PASSWORD.findall(fields)) else b""
 
 
-def _unquoted(text: bytes) -> bytes:
-    return unquote_to_bytes(text.replace(b"+", b" ")).lower()
+def _is_injection(fields: bytes) -> bool:
+    return bool(_INJECTION.search(unquote_to_bytes(_STATEMENT.sub(b"", fields).replace(b"+", b" ")).lower()))

@@ -30,7 +30,7 @@ class Layer(Columns):
         """Step over a header of `size` bytes, to something of this `kind`."""
         at, end = self.at[rows] + size, self.end[rows]
         beyond = at > end
-        if beyond.any():
+        if np.count_nonzero(beyond):
             at, kind = np.minimum(at, end), np.where(beyond, CUT_SHORT, kind)
         self.at[rows], self.kind[rows] = at, kind
 
@@ -49,7 +49,16 @@ def header(size: int, /, **fields: tuple[int, str]) -> np.dtype[np.void]:
 def rows_where(mask: Column) -> Column | slice | None:
     """An index for the true rows, or None if there are none. All rows are a slice, which costs no copying."""
     count = np.count_nonzero(mask)
-    return None if count == 0 else slice(None) if count == len(mask) else np.flatnonzero(mask)
+    return None if count == 0 else slice(None) if count == len(mask) else mask.nonzero()[0]
+
+
+def among_rows(rows: Column | slice, mask: Column) -> Column | slice:
+    """Those of these rows for which the mask is true."""
+    return rows if mask.all() else mask.nonzero()[0] if isinstance(rows, slice) else rows[mask]
+
+
+def is_packet(kind: Column) -> Column:
+    return (kind == IPV4) | (kind == IPV6) | (kind == ARP_FRAME)
 
 
 def ethertype(value: Column) -> Column:

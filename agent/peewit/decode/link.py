@@ -22,11 +22,14 @@ from peewit.decode.layer import (
     UNDECODED,
     WIFI,
     Layer,
+    among_rows,
     ethertype,
     header,
+    is_packet,
     read,
     rows_where,
 )
+from peewit.keys import distinct
 
 MOST_WRAPPERS = 16  # link headers, tags and labels around one IP header
 MAC = (1 << 48) - 1
@@ -53,12 +56,13 @@ Step = Callable[[Column, Layer, Rows], None]
 
 def open_frames(frames: Frames) -> Layer:
     """Each frame just inside what its link type puts first. Unknown link types are `UNDECODED`."""
-    count = len(frames)
+    count, end = len(frames), frames.captured.astype(np.intp)
+    end += frames.start
     layer = Layer(
         frame=np.arange(count),
         kind=np.full(count, UNDECODED, np.uint16),
         at=frames.start.copy(),
-        end=frames.start + frames.captured,
+        end=end,
         missing=frames.length - frames.captured,
         interface=frames.interface.copy(),
         vlan=np.zeros(count, np.uint16),
@@ -74,21 +78,19 @@ def open_frames(frames: Frames) -> Layer:
 def unwrap(data: Column, layer: Layer) -> None:
     """Step over tags and inner link headers, until each row is at IP, ARP or something that holds neither."""
     for depth in range(MOST_WRAPPERS):
-        others = layer.kind[(layer.kind != IPV4) & (layer.kind != IPV6) & (layer.kind != ARP_FRAME)]
-        steps = [(WRAPPERS[kind], rows_where(layer.kind == kind)) for kind in _distinct(others) if kind in WRAPPERS]
+        others = rows_where(~is_packet(layer.kind))
+        if others is None:
+            return
+        kinds = layer.kind[others]
+        steps = [(WRAPPERS[kind], among_rows(others, kinds == kind)) for kind in _distinct(kinds) if kind in WRAPPERS]
         if not steps:
             return
         for step, rows in steps:
-            assert rows is not None
             (step if depth < MOST_WRAPPERS - 1 else _skip(0, TOO_DEEP))(data, layer, rows)
 
 
 def _distinct(values: Column) -> list[int]:
-    """Several times faster than `np.unique`, which hashes."""
-    if len(values) and values.min() != values.max():
-        values = np.sort(values)
-        return [int(values[0]), *values[1:][values[1:] != values[:-1]].tolist()]
-    return values[:1].tolist()
+    return (distinct(values) if np.count_nonzero(values != values[:1]) else values[:1]).tolist()
 
 
 def _skip(size: int, kind: int) -> Step:
@@ -97,8 +99,9 @@ def _skip(size: int, kind: int) -> Step:
 
 def _ethernet(data: Column, layer: Layer, rows: Rows) -> None:
     fields = read(data, layer.at[rows], ETHERNET_HEADER)
-    layer.dst_mac[rows] = fields["dst"] >> 16
-    layer.src_mac[rows] = fields["src"] & MAC
+    layer.dst_mac[rows], layer.src_mac[rows] = fields["dst"], fields["src"]
+    layer.dst_mac[rows] >>= 16
+    layer.src_mac[rows] &= MAC
     layer.advance(rows, 14, ethertype(fields["type"]))
 
 

@@ -11,9 +11,10 @@ from peewit.decode import marks as mark
 from peewit.decode.marks import Marks, port_set
 from peewit.decode.packets import ACK, SYN, Packets, Payloads
 from peewit.decode.text import among, heads, matching, whole_heads, word
+from peewit.keys import contains
 
 TELNET_PORTS = (23, 2323)
-_FTP_PORT, _SSH_PORT = 21, 22
+_FTP_PORT, _SSH_PORT, SNMP_PORT = 21, 22, 161
 # By the server's port: how it words a refusal, and a welcome where tries are counted by connection.
 _WORDINGS = [
     (
@@ -32,6 +33,9 @@ _REFUSALS = [word(b"530 "), word(b"535 "), word(b"-WRO")]
 _WELCOMES = [word(b"230 "), word(b"235 ")]
 _SSH_BANNER = word(b"SSH-")
 OPENINGS = [*_REFUSALS, *_WELCOMES, _SSH_BANNER]
+
+_SNMP_REQUEST = re.compile(rb"(?s)\x30([\x00-\x7f]|\x81.|\x82..)\x02\x01[\x00\x01]\x04(.)")  # up to the community
+_COMMUNITY_BYTES = 48
 
 _KEXINIT, _LEAST_KEXINIT_BYTES = 20, 200
 _KEY_EXCHANGE_BYTES = 500  # a server sends more than this before anything is encrypted
@@ -74,6 +78,16 @@ def mark_logins_by_port(packets: Packets, payloads: Payloads, rows: Column, foun
             found.marks[sent[matching(welcome.search, texts)]] |= mark.LOGIN_ACCEPTED
 
 
+def mark_communities(payloads: Payloads, rows: Column, found: Marks) -> None:
+    """`rows` are SNMP requests. Before version 3 each bears a password, and a wrong one gets no answer (RFC 1157)."""
+    lines = heads(payloads, rows, _COMMUNITY_BYTES).view(f"S{_COMMUNITY_BYTES}").ravel().tolist()
+    for row, line in zip(rows.tolist(), lines, strict=True):
+        if (request := _SNMP_REQUEST.match(line)) and len(line) > request.end() + request[2][0]:
+            found.marks[row] |= mark.LOGIN_TRY
+            # Cisco's switches take "community@VLAN", once for each VLAN.
+            found.token[row] = crc32(line[request.end() :][: request[2][0]].partition(b"@")[0]) << 32
+
+
 @dataclass(slots=True)
 class _SshLogin:
     first_seq: int
@@ -104,7 +118,7 @@ class SshLogins:
         if not len(rows):
             return
         sizes = packets.payload_length.take(rows)
-        begins = np.isin(rows, banners) | (
+        begins = contains(banners, rows) | (
             (packets.flags.take(rows) == SYN | ACK) & (packets.src_port[rows] == _SSH_PORT)
         )
         wanted = begins | ((sizes >= _ANSWER_SIZES.start) & (sizes < _ANSWER_SIZES.stop) & (sizes % 4 == 0))

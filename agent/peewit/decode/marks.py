@@ -9,17 +9,18 @@ from peewit.columns import Column, Columns
 
 REQUEST = 1  # asks a server for work: an HTTP request, or a query to a UDP service
 HTTP_REQUEST = 2  # `token` stands for its path
-HTTP_ERROR = 4
+HTTP_ERROR = 4  # or a redirection to a login page, which is how many devices say "not found"
 INJECTION = 8  # a request that holds the syntax of SQL, a shell, a script or a climb out of the web root
-LOGIN_TRY = 16  # a login form, a password, or the start of an SSH key exchange
+LOGIN_TRY = 16  # a login form, a password, an SNMP community, or the start of an SSH key exchange
 LOGIN_ACCEPTED = 32
-COUNTED = REQUEST | HTTP_REQUEST | HTTP_ERROR | INJECTION | LOGIN_TRY | LOGIN_ACCEPTED  # by features
 DNS_ANSWER = 64  # `token` is the transaction id above a digest of the answer
 DNS_QUERY = 128  # `token` is the transaction id, placed likewise
 CLAIM = 256  # ARP or neighbour discovery: `token` is the MAC said to hold the source address
 DHCP_OFFER = 512  # or acknowledgement: `token` stands for the client and transaction, `ack` for the settings
 MQTT = 1024  # a packet of an MQTT connection, in the clear or under TLS
 NOTED = 2048  # the MQTT reader has notes on it
+HTTP_FOUND = 4096
+COUNTED = REQUEST | HTTP_REQUEST | HTTP_ERROR | HTTP_FOUND | INJECTION | LOGIN_TRY | LOGIN_ACCEPTED  # by features
 
 
 @dataclass

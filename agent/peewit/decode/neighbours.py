@@ -1,5 +1,6 @@
 """Marks who claims an address on the link, and who hands addresses out."""
 
+from functools import lru_cache
 from zlib import crc32
 
 import numpy as np
@@ -46,13 +47,18 @@ def _mark_claims(packets: Packets, rows: Column, nameless: Column, found: Marks)
 
 def mark_dhcp_offers(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:
     """`rows` go from the DHCP server's port to the client's."""
-    messages = heads(payloads, rows, _DHCP_BYTES)
-    offers = (messages[:, 0] == 2) & messages[:, 16:20].any(axis=1)  # a reply that gives an address
-    for row, message in zip(rows[offers].tolist(), map(bytes, messages[offers]), strict=True):
-        found.marks[row] |= mark.DHCP_OFFER
-        found.token[row] = crc32(message[28:34]) << 32 | int.from_bytes(message[4:8])
-        options = dhcp_options(message)
-        packets.ack[row] = crc32(options.get(_ROUTER, b"") + options.get(_NAME_SERVER, b""))
+    texts = heads(payloads, rows, _DHCP_BYTES)
+    offers = (texts[:, 0] == 2) & texts[:, 16:20].any(axis=1)  # a reply that gives an address
+    rows, messages = rows[offers], list(map(bytes, texts[offers]))
+    found.marks[rows] |= mark.DHCP_OFFER
+    found.token[rows] = [crc32(message[28:34]) << 32 | int.from_bytes(message[4:8]) for message in messages]
+    packets.ack[rows] = [_settings(message[_DHCP_OPTIONS:]) for message in messages]
+
+
+@lru_cache(maxsize=256)
+def _settings(options: bytes) -> int:
+    found = dhcp_options(bytes(_DHCP_OPTIONS) + options)
+    return crc32(found.get(_ROUTER, b"") + found.get(_NAME_SERVER, b""))
 
 
 def dhcp_options(message: bytes) -> dict[int, bytes]:

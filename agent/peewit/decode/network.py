@@ -11,8 +11,9 @@ from peewit.decode.packets import ARP, FIRST_FRAGMENT, ICMP, ICMP6, IPV4_MAPPED,
 
 MOST_EXTENSIONS = 16  # IPv6 extension headers in one packet
 
+# With the transport header, where it lies unless there are options: a read costs the same whatever its width.
 IPV4_HEADER = header(
-    20,
+    36,
     version_and_size=(0, "u1"),
     length=(2, ">u2"),
     id=(4, ">u2"),
@@ -21,6 +22,7 @@ IPV4_HEADER = header(
     protocol=(9, "u1"),
     src=(12, ">u4"),
     dst=(16, ">u4"),
+    transport=(20, "V16"),
 )
 IPV6_HEADER = header(
     40,
@@ -57,30 +59,31 @@ def read_packets(data: Column, layer: Layer, time: Column) -> tuple[Packets, Col
     present = (layer.end - layer.at).astype(np.int32)
     on_wire = present + layer.missing
     is_ipv6, is_arp = rows_where(layer.kind == IPV6), rows_where(layer.kind == ARP_FRAME)
-    packets = _ipv4(data, layer, time, present, on_wire)
+    fields = read(data, layer.at, IPV4_HEADER)
+    packets = _ipv4(fields, layer, time, present, on_wire)
     if is_ipv6 is not None:
         _ipv6(data, layer, is_ipv6, packets, present[is_ipv6], on_wire[is_ipv6])
     if is_arp is not None:
         packets.protocol[is_arp] = ARP
     # Until here `header_length` covers IP alone, and `payload_length` is the whole packet's length.
     np.minimum(present, packets.payload_length, out=present)
-    _transport(data, layer.at, packets, present)
+    _transport(data, layer.at, fields["transport"], packets, present)
     packets.payload_length -= packets.header_length
     skipped = np.minimum(packets.header_length, present)
-    start, captured = layer.at + skipped, present - skipped
+    start, captured = skipped.astype(np.intp), present - skipped
+    start += layer.at
     if is_arp is not None:
         _arp(data, layer, is_arp, packets)
         start[is_arp], captured[is_arp] = layer.at[is_arp], ARP_HEADER.itemsize
     return packets, start, captured
 
 
-def _ipv4(data: Column, layer: Layer, time: Column, present: Column, on_wire: Column) -> Packets:
-    fields = read(data, layer.at, IPV4_HEADER)
+def _ipv4(fields: Column, layer: Layer, time: Column, present: Column, on_wire: Column) -> Packets:
     first = fields["version_and_size"].copy()
-    size = (first << 4 >> 2).astype(np.int32)
+    size = ((first & 15) * np.uint8(4)).astype(np.int32)
     length = _length(fields["length"].astype(np.int32), on_wire, 0)
     bad = ((first - np.uint8(0x45) > 10) | (present < 20) | (length < size)) & (layer.kind == IPV4)
-    if bad.any():
+    if np.count_nonzero(bad):
         layer.kind[bad] = np.where(present[bad] < 20, CUT_SHORT, MALFORMED)
     fragment = fields["fragment"].astype(np.uint16)
     count = len(layer)
@@ -119,8 +122,8 @@ def _mapped(address: Column) -> Column:
 
 def _length(stated: Column, on_wire: Column, unset: int) -> Column:
     """Segmentation offload and jumbograms leave the length unset. One beyond the wire's is a lie."""
-    is_unset = stated == unset
-    return np.where(is_unset, on_wire, np.minimum(stated, on_wire)) if is_unset.any() else np.minimum(stated, on_wire)
+    np.copyto(stated, on_wire, where=stated == unset)
+    return np.minimum(stated, on_wire, out=stated)
 
 
 def _ipv6(data: Column, layer: Layer, rows: Column | slice, packets: Packets, present: Column, on_wire: Column) -> None:
@@ -167,27 +170,31 @@ def _extensions(data: Column, layer: Layer, rows: Column, packets: Packets, read
             return
 
 
-def _transport(data: Column, at: Column, packets: Packets, present: Column) -> None:
-    skipped = np.minimum(packets.header_length, present)
-    fields = read(data, at + skipped, TRANSPORT_HEADER)
-    room = present - skipped
-    has_header = packets.fragment != LATER_FRAGMENT
+def _transport(data: Column, at: Column, usual: Column, packets: Packets, present: Column) -> None:
+    """`usual` are the bytes that follow an IPv4 header without options."""
+    skipped, has_header = np.minimum(packets.header_length, present), packets.fragment != LATER_FRAGMENT
     tcp, udp = (packets.protocol == TCP) & has_header, (packets.protocol == UDP) & has_header
     icmp = ((packets.protocol == ICMP) | (packets.protocol == ICMP6)) & has_header
     ported, short_header = tcp | udp, udp | icmp
+    if (elsewhere := rows_where(skipped != 20)) is not None:
+        usual[elsewhere] = read(data, at[elsewhere] + skipped[elsewhere], usual.dtype)
+    fields, room = usual.view(TRANSPORT_HEADER), present - skipped
+    cut = ((tcp & (room < 14)) | (short_header & (room < 8))).nonzero()[0]
 
     def field(name: str, which: Column) -> Column:
         """Zero where the packet lacks it or it was not captured."""
         dtype, offset = TRANSPORT_HEADER.fields[name][:2]  # type: ignore[index]
         values = fields[name].astype(dtype.newbyteorder("="))
-        values *= which & (room >= offset + dtype.itemsize)
+        values *= which.view(np.uint8)
+        if len(cut):
+            values[cut[room.take(cut) < offset + dtype.itemsize]] = 0
         return values
 
     packets.src_port, packets.dst_port = field("src_port", ported), field("dst_port", ported)
     packets.seq, packets.ack = field("seq", tcp | short_header), field("ack", tcp)
     packets.flags = field("flags", tcp) | field("type", icmp)
-    size = np.maximum(field("size", tcp) >> 4 << 2, tcp * np.uint8(20)) | short_header * np.uint8(8)
-    packets.header_length += size
+    size = np.maximum(field("size", tcp) // 16 * 4, tcp.view(np.uint8) * 20) | short_header.view(np.uint8) * 8
+    packets.header_length += size.astype(np.int32)
     np.minimum(packets.header_length, packets.payload_length, out=packets.header_length)
 
 

@@ -1,13 +1,14 @@
 """Searches the beginnings of many payloads at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from peewit.columns import Column
-from peewit.decode.packets import Payloads
+from peewit.decode.packets import Payloads, gather
 
 KEPT_BYTES = 512  # of a payload; live capture keeps as many, so nothing may read further
+_MASKS = np.repeat(np.array([0xFF, 0], np.uint8), KEPT_BYTES)
 
 
 def word(text: bytes) -> int:
@@ -15,9 +16,12 @@ def word(text: bytes) -> int:
     return int.from_bytes(text, "little")
 
 
-def among(values: Column, choices: Sequence[int]) -> Column:
+def among(values: Column, choices: Iterable[int]) -> Column:
     """`np.isin`, which is slow for few values."""
-    return (values[:, None] == choices).any(axis=1)
+    found = np.zeros(len(values), bool)
+    for choice in choices:
+        found |= values == choice
+    return found
 
 
 def first_words(payloads: Payloads, rows: Column) -> Column:
@@ -37,8 +41,8 @@ def whole_heads(payloads: Payloads, rows: Column) -> Iterator[bytes]:
 
 
 def _masked(matrix: Column, lengths: Column) -> Column:
-    short = np.flatnonzero(lengths < matrix.shape[1])
-    matrix[short] *= np.arange(matrix.shape[1], dtype=np.int32) < lengths.take(short)[:, None]
+    if len(short := (lengths < matrix.shape[1]).nonzero()[0]):
+        matrix[short] &= gather(_MASKS, KEPT_BYTES - lengths.take(short), matrix.shape[1])
     return matrix
 
 

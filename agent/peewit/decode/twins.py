@@ -10,23 +10,23 @@ MIX = np.uint64(0x9E3779B97F4A7C15)
 MIX32 = np.uint32(0x9E3779B1)
 
 
-def originals(packets: Packets, window: Column) -> Column | None:
-    """A mask that keeps one sighting of each packet, or None if that is all of them. Twins share a window."""
+def second_sightings(packets: Packets, window: Column) -> Column:
+    """The rows without which each packet is seen once. Twins share a window."""
     if len(packets) < 2 or not (_varies(packets.interface) or _varies(packets.hop_limit)):
-        return None
-    keep, sketch = np.ones(len(packets), bool), _sketch(packets, window)
+        return np.empty(0, np.intp)
+    second, sketch = np.zeros(len(packets), bool), _sketch(packets, window)
     for candidates, find in ((_maybe_bridged, _bridged), (_maybe_forwarded, _forwarded)):
         rows = candidates(packets, sketch)
-        rows = rows[keep[rows]]
+        rows = rows[~second[rows]]
         if len(rows):
-            keep[rows[find(packets[rows], window[rows])]] = False
-    return None if keep.all() else keep
+            second[rows[find(packets[rows], window[rows])]] = True
+    return second.nonzero()[0]
 
 
 def _sketch(packets: Packets, window: Column) -> Column:
     """A quick 32-bit hash that twins share. It narrows the exact search to a few rows, usually none."""
     sketch = packets.seq * (packets.protocol == TCP)
-    for column in (packets.ack, packets.ip_id, packets.payload_length, window):
+    for column in (packets.ack, packets.payload_length.view(np.uint32), packets.ip_id, window):
         sketch += column.astype(np.uint32, copy=False)
         sketch *= MIX32
     return sketch

@@ -13,11 +13,12 @@ from peewit.columns import SECOND, Column
 from peewit.decode import marks as mark
 from peewit.decode.neighbours import ARP_REPLY
 from peewit.detect.direct import forgery
+from peewit.detect.network import Network
 from peewit.detect.recent import Recent
 from peewit.detect.verdict import Finding, Host, Verdict
 from peewit.features.extractor import Step
 from peewit.features.tables import NEVER, LastSeen
-from peewit.keys import key_of
+from peewit.keys import contains, key_of
 
 OWNER_MEMORY = 4 * 3600  # seconds for which a silent owner is remembered
 DISPUTE_MEMORY = 120
@@ -43,7 +44,8 @@ class _Claim:
 
 
 class ArpCheck:
-    def __init__(self) -> None:
+    def __init__(self, network: Network) -> None:
+        self._network = network
         self._owners = LastSeen(16384, OWNER_MEMORY, values=1)
         self._addresses = LastSeen(16384, OWNER_MEMORY, values=2)
         self._questions = LastSeen(4096, ANSWER_WAIT, values=1)
@@ -79,14 +81,18 @@ class ArpCheck:
         rivals = np.where((owned != NEVER) & (owners != macs), owners, 0)
         moved = (used != NEVER) & ((old_high != high) | (old_low != low))
 
-        notable = np.flatnonzero(pushed | moved | (rivals != 0))
+        # An announcement matters only if its MAC has a claim to follow up.
+        notable = aimed | moved | (rivals != 0)
+        claimants = np.array([*(mac for _, mac in self._claims), *macs[notable].tolist()], np.uint64)
+        notable[pushed] |= contains(claimants, macs[pushed])
         columns = (at, seconds, high, low, macs, rivals, pushed, aimed, moved, old_high, old_low)
+        events = zip(*(column[notable].tolist() for column in columns), strict=True)
         verdicts = []
-        for packet, second, *event in zip(*(column.take(notable).tolist() for column in columns), strict=True):
-            address, mac, rival, was_pushed, was_aimed, has_moved = whole(*event[:2]), *event[2:7]
+        for packet, second, upper, lower, mac, rival, was_pushed, was_aimed, has_moved, *left in events:
+            address = upper << 64 | lower
             if not (rival or was_aimed or has_moved or (address, mac) in self._claims):
-                continue  # an announcement that nobody disputes
-            claim = self._note(address, mac, second, rival, whole(*event[7:]) if has_moved else None)
+                continue
+            claim = self._note(address, mac, second, rival, whole(*left) if has_moved else None)
             for seen, happened in (claim.pushes, was_pushed), (claim.aimed, was_aimed), (claim.takings, rival):
                 if happened and len(seen) < 100:
                     seen.add(second)
@@ -122,11 +128,15 @@ class ArpCheck:
         theirs = self._claims.get((address, claim.rival)) or _Claim(NEVER)
         if len(claim.aimed) >= REPEATS - two_faced:
             return len(claim.aimed) >= len(theirs.aimed)
-        # A host with two interfaces on one link answers for both its addresses on both.
+        # A host with two interfaces on one link answers for both its addresses on both, and only when asked.
         mirrored = (claim.came_from or 0, claim.rival) in self._claims
+        mirrored |= not claim.pushes and not self._is_gateway(address, claim)
         insists = len(claim.takings) >= REPEATS or (len(claim.pushes) >= REPEATS and claim.returns > 0)
         louder = (len(claim.pushes), not claim.defends) > (len(theirs.pushes), claim.defends)
         return insists and louder and not mirrored
+
+    def _is_gateway(self, address: int, claim: _Claim) -> bool:
+        return self._network.routes(Host(address, claim.rival), claim.last)
 
     def _may_speak(self, second: int) -> bool:
         self._spoken = second, self._spoken[1] + 1 if self._spoken[0] == second else 1

@@ -1,7 +1,7 @@
 """Sums up each inside device's traffic every ten minutes, and flags a device that breaks with its habits."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +13,7 @@ from peewit.detect.habits import MOST_PLACES, PERIOD, Habits, SavedHabits
 from peewit.detect.network import Network
 from peewit.detect.verdict import CERTAIN, Finding, Host, Side, Verdict
 from peewit.features.context import Context
-from peewit.keys import Groups, key_of
+from peewit.keys import Groups, changes, key_of
 
 MOST_DEVICES = 256
 # A figure is out of habit at this many times the device's peak of the last week or two, and above its floor.
@@ -63,44 +63,52 @@ class Baselines:
     def __init__(self, network: Network, features: Sequence[str]) -> None:
         self._network, self.features = network, features
         self._habits: dict[tuple[int, int], Habits] = {}
-        self._keys: Column | None = None  # a quick filter: true for the top bits of those devices' keys
+        self._keys: Column | None = None  # a quick filter: true for the top bits of the keys of those devices' MACs
         self._summaries: dict[tuple[int, int], _Summary] = {}
+        self._watched = 0  # periods
         self._period: int | None = None  # the last that had traffic
         self.period_end: int | None = None  # its last second, until it has been judged
 
     @property
     def learning(self) -> bool:
-        return not any(habits.is_known for habits in self._habits.values())
+        return not any(habits.is_known(self._watched) for habits in self._habits.values())
 
     def usual(self, host: Host, feature: str) -> float | None:
         habits = self._habits.get(_device_of(host))
         return habits.usual(feature) if habits else None
 
-    def activity(self, context: Context) -> Activity:
+    def periods(self, context: Context) -> Iterator[Column]:
+        """The rows of IP traffic, one period at a time."""
         rows = context.rows
-        carries_ip = rows.protocol != ARP
-        sent = np.column_stack([carries_ip & (rows.parts & 0xFF != 0), carries_ip & (rows.parts >> 8 != 0)])
-        sent[:, 1] &= context.answered
-        ends = np.flatnonzero(sent.ravel())
-        mac, high, low = (np.column_stack(pair).ravel().take(ends) for pair in (rows.macs, rows.highs, rows.lows))
-        key = key_of(mac, low * ((high == 0) | (mac == 0)))
-        return Activity(rows.second.take(ends >> 1), ends >> 1, key, mac, high, low, ends & 1 == 0)
+        at = (rows.protocol != ARP).nonzero()[0]
+        return iter(np.split(at, changes(rows.second.take(at) // PERIOD).nonzero()[0])[1:])
 
-    def observe(self, context: Context, values: Column, activity: Activity) -> None:
-        """Takes in activity that lies within one period. Any earlier period must have been ended."""
-        period = int(activity.second[0]) // PERIOD
+    def _activity(self, context: Context, at: Column) -> Activity:
+        """What the devices that are or can be tracked did in these rows."""
+        rows, parts = context.rows, []
+        for end, acted in enumerate((rows.parts & 0xFF != 0, (rows.parts >> 8 != 0) & context.answered)):
+            row = at[acted.take(at)]
+            if len(self._habits) >= MOST_DEVICES:
+                row = row[self._may_be_tracked(rows.macs[end].take(row))]
+            mac, high, low = (ends[end].take(row) for ends in (rows.macs, rows.highs, rows.lows))
+            key = key_of(mac, low * ((high == 0) | (mac == 0)))
+            parts.append(Activity(rows.second.take(row), row, key, mac, high, low, np.full(len(row), end == 0)))
+        activity = Activity.join(parts)
+        inside = self._network.inside(activity.high, activity.low, activity.second).nonzero()[0]
+        return activity[inside.take(activity.row.take(inside).argsort(kind="stable"))]
+
+    def observe(self, context: Context, values: Column, at: Column) -> None:
+        """Takes in rows that lie within one period. Any earlier period must have been ended."""
+        period = int(context.rows.second[at[0]]) // PERIOD
         if self._period is not None and period > self._period:
             self._grow_older(min(period - self._period, _LONGEST_GAP))
         self._period, self.period_end = period, (period + 1) * PERIOD - 1
-        if len(self._habits) >= MOST_DEVICES:
-            activity = activity[self._is_tracked(activity.key)]
-        activity = activity[self._network.inside(activity.high, activity.low, activity.second)]
-        if not len(activity):
+        if not len(activity := self._activity(context, at)):
             return
         rows, devices = context.rows, Groups(activity.key)
         own = activity[devices.order]
         at, is_client = own.row, own.is_client
-        sent = np.where(is_client, rows.client_payload.take(at), rows.payload.take(at) - rows.client_payload.take(at))
+        sent = np.where(is_client, rows.payloads[0].take(at), rows.payloads[1].take(at))
         peer_high, peer_low = (
             np.where(is_client, ends[1].take(at), ends[0].take(at)) for ends in (rows.highs, rows.lows)
         )
@@ -137,11 +145,11 @@ class Baselines:
             if (summary := summaries.get(device)) and len(summary.uploads) < _MOST_PEERS:
                 summary.uploads[high << 64 | low] += size
 
-    def _is_tracked(self, keys: Column) -> Column:
+    def _may_be_tracked(self, macs: Column) -> Column:
         if self._keys is None:
             self._keys = np.zeros(1 << 16, bool)
-            self._keys[key_of(*np.array(list(self._habits), np.uint64).T) >> np.uint64(48)] = True
-        return self._keys.take((keys >> np.uint64(48)).view(np.int64))
+            self._keys[key_of(np.array([mac for mac, _ in self._habits], np.uint64)) >> np.uint64(48)] = True
+        return self._keys.take((key_of(macs) >> np.uint64(48)).view(np.int64))
 
     def _summary_of(self, host: Host, time: int) -> _Summary | None:
         device = _device_of(host)
@@ -149,7 +157,7 @@ class Baselines:
             if device not in self._habits:
                 if len(self._habits) >= MOST_DEVICES:
                     return None
-                self._habits[device], self._keys = Habits(), None
+                self._habits[device], self._keys = Habits(self._watched, self._watched), None
             self._summaries[device] = _Summary(host, time, np.zeros(len(self.features), np.float32))
         return self._summaries[device]
 
@@ -158,7 +166,7 @@ class Baselines:
         verdicts = []
         for device, summary in self._summaries.items():
             habits = self._habits[device]
-            habits.idle = 0
+            habits.catch_up(self._watched)
             if in_incident(summary.host.address or 0):
                 continue
             figures = _figures(summary, habits)
@@ -172,16 +180,18 @@ class Baselines:
         return verdicts
 
     def _grow_older(self, periods: int) -> None:
-        crowded = len(self._habits) >= MOST_DEVICES
+        hour_ends = (self._watched + periods) // _LONGEST_GAP > self._watched // _LONGEST_GAP
+        self._watched += periods
+        if not hour_ends or len(self._habits) < MOST_DEVICES:
+            return
         for device, habits in list(self._habits.items()):
-            habits.grow_older(periods)
             # When places are scarce a device keeps its own for longer, the more it has been seen: six hours to a month.
-            if crowded and habits.idle > 36 * min(max(habits.active, 1), 120):
+            if self._watched - habits.last_active > 36 * min(habits.active or 1, 120):
                 del self._habits[device]
                 self._keys = None
 
     def _judge(self, summary: _Summary, habits: Habits, figures: dict[str, float], second: int) -> Verdict | None:
-        if not habits.is_known or len(habits.places) >= MOST_PLACES:
+        if not habits.is_known(self._watched) or len(habits.places) >= MOST_PLACES:
             return None
         leaps = [
             Finding(name, figures[name], habits.usual(name) or 0)
@@ -216,10 +226,11 @@ class Baselines:
                 summary.features = np.zeros(len(features), np.float32)
 
     def saved(self) -> list[tuple[int, int, SavedHabits]]:
-        return [(*device, habits.saved()) for device, habits in self._habits.items()]
+        return [(*device, habits.saved(self._watched)) for device, habits in self._habits.items()]
 
     def restore(self, saved: list[tuple[int, int, SavedHabits]]) -> None:
-        self._habits = {(mac, address): Habits.restored(habits) for mac, address, habits in saved[:MOST_DEVICES]}
+        saved = saved[:MOST_DEVICES]
+        self._habits = {(mac, address): Habits.restored(habits, self._watched) for mac, address, habits in saved}
         self._keys = None
 
 

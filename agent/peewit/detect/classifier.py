@@ -14,7 +14,7 @@ from peewit.detect.verdict import KINDS, Finding, Host, Kind, Side, Verdict
 from peewit.features.catalogue import CATALOGUE
 from peewit.features.context import Context
 from peewit.features.extractor import Step
-from peewit.keys import Groups, Spans, changes, key_of
+from peewit.keys import Groups, Spans, changes, distinct, key_of
 
 MOST_SUBJECTS = 32  # verdicts of one kind in a second; the smaller ones beyond are gathered into one
 MOST_HOSTS = 512  # listed on a side of a verdict
@@ -50,7 +50,7 @@ class Classifier:
         kinds, chances = by_kind.argmax(axis=1), by_kind.max(axis=1)
         sure = chances >= self._thresholds.take(kinds)
         verdicts = []
-        for number in np.unique(kinds[sure]):
+        for number in distinct(kinds[sure]):
             mine = sure & (kinds == number)
             flagged, chance = at[mine], chances[mine]
             seconds = Spans(changes(rows.second.take(flagged)))
@@ -87,6 +87,7 @@ class Classifier:
         protocol = int(np.bincount(protocols, packets).argmax())
         last = rows.last.take(at)
         second, kind = int(rows.second[at[0]]), self._kinds[number]
+        votes = np.maximum(context.requests.take(at), 1) if kind == "web" else weights
         # The row that speaks for the rest: of the surest, the one with the most going on.
         surest = at[chances == chances.max()]
         example = values[surest[values.take(surest, axis=0).sum(axis=1).argmax()]].copy()
@@ -102,7 +103,7 @@ class Classifier:
             target=_side(context, 1, at, packets),
             packets=int(packets.sum()),
             protocol="mqtt" if context.is_mqtt.take(at).mean() > 0.5 else _PROTOCOLS.get(protocol, "ip"),
-            support=float(weights.sum() + packets.sum() / _PACKETS_A_VOTE),
+            support=float(votes.sum() + packets.sum() / _PACKETS_A_VOTE),
             confidence=float(chances.mean()),
             findings=partial(self._explain, example, number),
             ports=_busiest(ports, packets * (ports != 0)),

@@ -7,7 +7,7 @@ from peewit.detect.answers import DhcpCheck, DnsCheck
 from peewit.detect.arp import ArpCheck
 from peewit.detect.baseline import Baselines
 from peewit.detect.classifier import Classifier
-from peewit.detect.habits import PERIOD
+from peewit.detect.decoys import without_decoys
 from peewit.detect.model import Model
 from peewit.detect.mqtt.wire import MqttCheck
 from peewit.detect.network import Network
@@ -15,14 +15,13 @@ from peewit.detect.settings import DetectionSettings
 from peewit.detect.verdict import Host, Verdict
 from peewit.features import catalogue
 from peewit.features.extractor import Step
-from peewit.keys import Spans, changes
 
 
 class Detectors:
     def __init__(self, model: Model, settings: DetectionSettings) -> None:
         self.network = Network(settings.home_networks)
         self.baselines = Baselines(self.network, model.metadata.features)
-        self._arp, self._dhcp = ArpCheck(), DhcpCheck(self.network)
+        self._arp, self._dhcp = ArpCheck(self.network), DhcpCheck(self.network)
         self._dns = DnsCheck(self.network, self._arp.address_of)
         self.mqtt = MqttCheck()
         self.tables = [self.network.table, *self._arp.tables, *self._dns.tables]
@@ -50,18 +49,16 @@ class Detectors:
         context = step.context
         values = catalogue.compute(context, self._metadata.features)
         self.network.observe(context)
-        verdicts = self._classifier.judge(step, values)
+        verdicts, claims = self._classifier.judge(step, values), self._arp.judge(step)
+        verdicts = without_decoys(verdicts, self._arp.address_of)
         verdicts.sort(key=lambda verdict: (verdict.second, -verdict.support))
         verdicts = self.mqtt.judge(step, verdicts)
-        verdicts += self._arp.judge(step) + self._dns.judge(step) + self._dhcp.judge(step)
+        verdicts += claims + self._dns.judge(step) + self._dhcp.judge(step)
         waiting = deque(sorted(verdicts, key=lambda verdict: verdict.second))
 
-        activity = self.baselines.activity(context)
-        periods = Spans(changes(activity.second // PERIOD))
-        for start, stop in zip(periods.starts.tolist(), periods.stops.tolist(), strict=True):
-            second = int(activity.second[start])
-            yield from self._through(second - 1, waiting, in_incident)
-            self.baselines.observe(context, values, activity[start:stop])
+        for rows in self.baselines.periods(context):
+            yield from self._through(int(context.rows.second[rows[0]]) - 1, waiting, in_incident)
+            self.baselines.observe(context, values, rows)
         yield from self._through(step.through, waiting, in_incident)
         yield from waiting
 

@@ -27,19 +27,23 @@ class SavedHabits(BaseModel):
 
 @dataclass
 class Habits:
-    age: int = 0  # periods watched since it first appeared
+    """Times are counted in periods that the sensor has watched."""
+
+    appeared: int
+    last_active: int
     active: int = 0  # periods learned from
-    idle: int = 0  # periods since it last sent anything
     places: dict[int, None] = field(default_factory=dict)  # outside networks that it has sent to, oldest first
-    _usual: dict[str, stats.EWMean] = field(default_factory=dict)
+    _usual: dict[str, stats.EWMean | None] = field(default_factory=dict)  # None for what has only ever been zero
     _peaks: dict[str, tuple[stats.Max, float]] = field(default_factory=dict)  # this week's, and the week's before
 
-    @property
-    def is_known(self) -> bool:
-        return self.age >= LEARNING
+    def is_known(self, now: int) -> bool:
+        return now - self.appeared >= LEARNING
 
     def usual(self, name: str) -> float | None:
-        return self._usual[name].get() if name in self._usual else None
+        if name not in self._usual:
+            return None
+        mean = self._usual[name]
+        return 0.0 if mean is None else mean.get()
 
     def peak(self, name: str) -> float:
         return max(self._peaks[name][0].get(), self._peaks[name][1]) if name in self._peaks else 0
@@ -47,9 +51,14 @@ class Habits:
     def learn(self, figures: dict[str, float], peaks: dict[str, float], places: list[int]) -> None:
         self.active += 1
         for name, value in figures.items():
-            if name not in self._usual:
-                self._usual[name] = stats.EWMean(_FADING)
-            self._usual[name].update(value)
+            mean = self._usual.get(name)
+            if mean is None and value:
+                mean = stats.EWMean(_FADING)
+                if name in self._usual:
+                    mean.update(0)
+            if mean is not None:
+                mean.update(value)
+            self._usual[name] = mean
         for name, value in peaks.items():
             if name not in self._peaks:
                 self._peaks[name] = stats.Max(), 0
@@ -60,22 +69,26 @@ class Habits:
         while len(self.places) > MOST_PLACES:
             del self.places[next(iter(self.places))]
 
-    def grow_older(self, periods: int) -> None:
-        if (self.age + periods) // _WEEK > self.age // _WEEK:
+    def catch_up(self, now: int) -> None:
+        """Notes that the device is active, and forgets the peaks of weeks that have passed."""
+        weeks = (now - self.appeared) // _WEEK - (self.last_active - self.appeared) // _WEEK
+        for _ in range(min(weeks, 2)):
             self._peaks = {name: (stats.Max(), _or_zero(week.get())) for name, (week, _) in self._peaks.items()}
-        self.age += periods
-        self.idle += periods
+        self.last_active = now
 
-    def saved(self) -> SavedHabits:
-        usual = {name: mean.get() for name, mean in self._usual.items()}
-        peaks = {name: (_or_zero(week.get()), before) for name, (week, before) in self._peaks.items()}
+    def saved(self, now: int) -> SavedHabits:
         return SavedHabits(
-            age=self.age, active=self.active, idle=self.idle, places=list(self.places), usual=usual, peaks=peaks
+            age=now - self.appeared,
+            active=self.active,
+            idle=now - self.last_active,
+            places=list(self.places),
+            usual={name: self.usual(name) or 0 for name in self._usual},
+            peaks={name: (_or_zero(week.get()), before) for name, (week, before) in self._peaks.items()},
         )
 
     @classmethod
-    def restored(cls, saved: SavedHabits) -> Self:
-        habits = cls(saved.age, idle=saved.idle)
+    def restored(cls, saved: SavedHabits, now: int) -> Self:
+        habits = cls(now - saved.age, now - saved.idle)
         habits.learn(saved.usual, {name: week for name, (week, _) in saved.peaks.items()}, saved.places)
         habits._peaks = {name: (week, saved.peaks[name][1]) for name, (week, _) in habits._peaks.items()}
         habits.active = saved.active

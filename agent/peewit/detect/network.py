@@ -27,6 +27,7 @@ class Network:
             _MOST_MACS, 86400, lambda table: table["routes_from"] != _NOT_YET, subnet="u8", since="i8", routes_from="i8"
         )
         self._subnets_on_link: dict[int, int] = {}  # from which second on each is known
+        self._on_link = np.empty((2, 0), np.uint64)  # the same, sorted
 
     def observe(self, context: Context) -> None:
         self._find_gateways(context)
@@ -64,14 +65,15 @@ class Network:
         for found, second in zip(subnet(high, low)[public].tolist(), rows.second[at[public]].tolist(), strict=True):
             if len(self._subnets_on_link) < _MOST_SUBNETS:
                 self._subnets_on_link.setdefault(found, second)
+        if len(self._subnets_on_link) > self._on_link.shape[1]:
+            self._on_link = np.array(sorted(self._subnets_on_link.items()), np.uint64).T.copy()
 
     def inside(self, high: Column, low: Column, seconds: Column) -> Column:
         found = within(high, low, self.home or PRIVATE)
         if self._subnets_on_link and not self.home:
-            known, since = map(np.array, zip(*sorted(self._subnets_on_link.items()), strict=True))
-            known, subnets = known.astype(np.uint64), subnet(high, low)
-            at = np.minimum(np.searchsorted(known, subnets), len(known) - 1)
-            found |= (known.take(at) == subnets) & (since.take(at) <= seconds)
+            subnets = subnet(high, low)
+            known, since = self._on_link.take(self._on_link[0].searchsorted(subnets), axis=1, mode="clip")
+            found |= (known == subnets) & (since.view(np.int64) <= seconds)
         return found
 
     def is_inside(self, address: int, second: int) -> bool:

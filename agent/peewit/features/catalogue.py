@@ -48,12 +48,12 @@ def _span(c: Context) -> Column:
 
 def _flagged(c: Context, flag: int) -> Column:
     packets = c.rows.packets
-    return c.rows.total(((packets.flags & flag != 0) & (packets.protocol == TCP)).astype(np.int32))
+    return c.rows.total((packets.flags & flag != 0) & (packets.protocol == TCP))
 
 
 def _payload_spread(c: Context) -> Column:
     squares = c.rows.total(np.minimum(c.rows.packets.payload_length, 1 << 20).astype(np.int64) ** 2)
-    return np.sqrt(np.maximum(squares / c.rows.count - (c.rows.payload / c.rows.count) ** 2, 0))
+    return np.sqrt(np.maximum(squares / c.rows.count - (sum(c.rows.payloads) / c.rows.count) ** 2, 0))
 
 
 _FEATURES = [
@@ -85,18 +85,18 @@ _FEATURES = [
         "Packets that the server sent in this window",
         lambda c: c.rows.count - c.rows.client_count,
     ),
-    Feature("client_bytes", "bytes", "Payload that the client sent in this window", lambda c: c.rows.client_payload),
+    Feature("client_bytes", "bytes", "Payload that the client sent in this window", lambda c: c.rows.payloads[0]),
     Feature(
         "server_bytes",
         "bytes",
         "Payload that the server sent in this window",
-        lambda c: c.rows.payload - c.rows.client_payload,
+        lambda c: c.rows.payloads[1],
     ),
     Feature(
         "client_packet_size",
         "bytes",
         "Mean payload of the client's packets",
-        lambda c: _ratio(c.rows.client_payload, c.rows.client_count),
+        lambda c: _ratio(c.rows.payloads[0], c.rows.client_count),
     ),
     Feature("size_spread", "bytes", "Standard deviation of the payload sizes", _payload_spread),
     Feature("syns", "packets", "TCP packets with SYN set", lambda c: _flagged(c, SYN)),
@@ -104,13 +104,13 @@ _FEATURES = [
         "fragment_share",
         "share",
         "Packets that are IP fragments",
-        lambda c: _ratio(c.rows.total((c.rows.packets.fragment != 0).astype(np.int32)), c.rows.count),
+        lambda c: _ratio(c.rows.total(c.rows.packets.fragment != 0), c.rows.count),
     ),
     Feature(
         "stream_share",
         "share",
         "Packets that continue the one before, as a stream's do",
-        lambda c: _ratio(c.rows.stream_packets, c.rows.count),
+        lambda c: _ratio(c.rows.progress(np.arange(len(c.rows)))[0], c.rows.count),
     ),
     Feature(
         "stray_packets",
@@ -120,7 +120,12 @@ _FEATURES = [
     ),
     Feature("requests", "requests", "HTTP requests, UDP queries, or one for a new conversation", lambda c: c.requests),
     Feature("messages", "messages", "MQTT messages that the client published", lambda c: c.messages),
-    Feature("http_errors", "replies", "HTTP errors other than a refused login", lambda c: c.marked(mark.HTTP_ERROR)),
+    Feature(
+        "http_errors",
+        "replies",
+        "HTTP errors other than a refused login, and redirections to a login page",
+        lambda c: c.marked(mark.HTTP_ERROR),
+    ),
     Feature("is_tcp", "yes/no", "The flow is TCP", lambda c: c.is_tcp),
     Feature("is_udp", "yes/no", "The flow is UDP", lambda c: c.is_udp),
     Feature("is_icmp", "yes/no", "The flow is ICMP", lambda c: (c.rows.protocol == ICMP) | (c.rows.protocol == ICMP6)),
@@ -143,7 +148,7 @@ _FEATURES = [
     Feature(
         "target_stray_packets",
         "packets",
-        "Stray packets to the server from anyone, in 1-2 s; a refused connection counts a quarter",
+        "Stray packets to the server from anyone, in 1-2 s. A refused SYN counts a quarter, one left hanging three",
         lambda c: c.strays_to_host[0],
     ),
     Feature(
@@ -215,10 +220,16 @@ _FEATURES = [
         lambda c: c.service_use[2],
     ),
     Feature(
+        "source_logins_refused",
+        "logins",
+        "The client's Telnet, SSH or FTP logins that any host refused, less those that a success excuses, in 2-4 min",
+        lambda c: c.shell_logins_refused,
+    ),
+    Feature(
         "service_logins_failed",
         "logins",
-        "The larger of those two: a refusal cannot always be read, nor can a try",
-        lambda c: np.maximum(c.service_use[1], c.service_use[2]),
+        "The largest of those three: a refusal cannot always be read, nor can a try",
+        lambda c: np.maximum(np.maximum(c.service_use[1], c.service_use[2]), c.shell_logins_refused),
     ),
     Feature(
         "service_paths",
@@ -229,14 +240,14 @@ _FEATURES = [
     Feature(
         "service_paths_missed",
         "paths",
-        "Those paths or the errors that they got, whichever are fewer",
-        lambda c: np.minimum(c.web_use[0], c.web_use[1]),
+        "Those paths or the errors that they got, whichever are fewer, less the pages that were found",
+        lambda c: np.maximum(np.minimum(c.web_use[0], c.web_use[1]) - c.web_use[3], 0),
     ),
     Feature(
         "service_injections",
         "requests",
         "The client's requests to this service with SQL, shell, script or path syntax in them, in 2-4 min",
-        lambda c: c.web_use[2],
+        lambda c: c.web_use[2] * (c.marked(mark.INJECTION) > 0),
     ),
     # Around a flow that got no answer, in the last 3 to 6 minutes.
     Feature(

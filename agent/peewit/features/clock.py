@@ -20,13 +20,16 @@ class Clock:
         """The clock at each of these times, of which there is at least one."""
         if self.now is None:
             self.now = self._steady = self._time = self._latest = int(times[0])
-        steps = np.diff(times, prepend=self._time)
+        steps = np.empty_like(times)
+        steps[0] = times[0] - self._time
+        np.subtract(times[1:], times[:-1], out=steps[1:])
         least, most = int(steps.min()), int(steps.max())
         if least < -DISORDER or most > LONGEST_SILENCE or (most > DISORDER and self._time < self._latest - DISORDER):
             steady = self._steady + np.cumsum(self._without_jumps(times, steps))
         else:
             steady = times + (self._steady - self._time)
-        self._steady, self._time, self._latest = int(steady[-1]), int(times[-1]), max(self._latest, int(times.max()))
+        self._steady, self._time = int(steady[-1]), int(times[-1])
+        self._latest = max(self._latest, int(times.max()) if least < 0 else self._time)
         if least < 0 or steady[0] < self.now:
             steady[0] = max(steady[0], self.now)
             np.maximum.accumulate(steady, out=steady)

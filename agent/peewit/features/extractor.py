@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from itertools import compress
 
 import numpy as np
 
@@ -87,13 +86,11 @@ class Extractor:
         return stretch, grouped
 
     def _step(self, stretch: Stretch, grouped: Grouped) -> Step:
-        packets, grouping, held, kept = grouped
+        packets, (grouping, held, twins) = stretch.packets, grouped
         self._windows.done(stretch, len(grouping.by_time), packets[held])
-        noted = np.flatnonzero(stretch.packets.marks[stretch.held :] & NOTED != 0)
-        notes = [self.mqtt.notes.popleft() for _ in range(len(noted))]
-        if kept is not None and notes:
-            notes = list(compress(notes, kept[stretch.held :].take(noted)))
-            noted = np.flatnonzero(packets.marks[stretch.held :] & NOTED != 0)
+        arrived = packets[stretch.held :]
+        notes = [(row, self.mqtt.notes.popleft()) for row in (arrived.marks & NOTED != 0).nonzero()[0].tolist()]
+        packets.marks[twins] = packets.messages[twins] = 0  # so that no check sees them
+        notes = [(row, note) for row, note in notes if arrived.marks[row]]
         context = Context(self._flows.follow(packets, grouping), self._memory)
-        through, by_row = stretch.through - stretch.cut_short, list(zip(noted.tolist(), notes, strict=True))
-        return Step(packets[stretch.held :], context, through, stretch.ends_round, by_row)
+        return Step(arrived, context, stretch.through - stretch.cut_short, stretch.ends_round, notes)

@@ -17,8 +17,6 @@ MOST_FLOWS = 49_152
 IDLE_SECONDS = 300
 FIRST_CLIENT_PORT = 1024
 _STREAM_BITS = 18  # a counter changes few of a token's 64 bits; random bytes change about 32, and a repeat none
-# By the number of changed bits: whether the packet changed at all, and in the low half whether it continues a stream.
-_PROGRESS = np.array([(bits > 0) << 32 | (0 < bits <= _STREAM_BITS) for bits in range(65)])
 
 
 @dataclass
@@ -35,15 +33,21 @@ class Rows:
     parts: Column  # played in this window
     parts_before: Column  # in earlier windows of the flow; zero for a new one
     started: Column  # the clock at the flow's first packet
-    stream_packets: Column  # those that continue the one before, as in a stream
-    changed_packets: Column  # those that are not a repeat of the one before
 
     def __len__(self) -> int:
         return len(self.second)
 
     def total(self, values: Column) -> Column:
         """Each row's sum of a column of the packets."""
-        return self.grouping.total(values.take(self.grouping.order)).take(self.grouping.by_time)
+        return self._by_side(values).sum(axis=1)
+
+    def _by_side(self, values: Column) -> Column:
+        sums = np.zeros(2 * len(self) + 2, np.int64)
+        np.add.at(sums, self._senders, values.astype(np.int64))
+        return sums[2:].reshape(-1, 2)
+
+    def progress(self, at: Column) -> tuple[Column, Column]:
+        return _progress(self.packets, self.grouping, self.grouping.by_time.take(at))
 
     def of_ends(self, field: str) -> tuple[Column, Column]:
         """A field such as "port" for the client, and for the server."""
@@ -83,48 +87,49 @@ class Rows:
 
     @cached_property
     def last(self) -> Column:
-        return self.grouping.order.take(self.grouping.stops.take(self.grouping.by_time) - 1)
+        return self.grouping.order.take(self.grouping.starts.take(self.grouping.by_time) + self.count - 1)
 
     @cached_property
     def count(self) -> Column:
         """Packets in both directions."""
-        return (self.grouping.stops - self.grouping.starts).take(self.grouping.by_time)
+        return self.grouping.sizes.take(self.grouping.by_time)
 
     @cached_property
     def client_count(self) -> Column:
-        return self.of_client(self.total(self.packets.side.astype(np.int32)), self.count)
+        return np.bincount(self._senders, minlength=2 * len(self) + 2)[2:].take(self._clients)
 
     @cached_property
-    def payload(self) -> Column:
-        return self.total(self.packets.payload_length.astype(np.int64))
-
-    @cached_property
-    def client_payload(self) -> Column:
-        return self.of_client(
-            self.total(self.packets.payload_length.astype(np.int64) * self.packets.side), self.payload
-        )
-
-    def of_client(self, of_true_side: Column, of_both: Column) -> Column:
-        return of_true_side + (of_both - 2 * of_true_side) * ~self.client_side
+    def payloads(self) -> tuple[Column, Column]:
+        """Bytes that the client sent, and that the server did."""
+        sums = self._by_side(self.packets.payload_length).ravel()
+        return sums.take(self._clients), sums.take(self._clients ^ 1)
 
     @cached_property
     def parts_so_far(self) -> Column:
         return self.parts | self.parts_before
 
     def owners(self, chosen: Column) -> tuple[Column, Column]:
-        """The chosen packets that have a row, in order of flow and time, and their rows."""
-        grouping = self.grouping
-        places = np.flatnonzero(chosen.take(grouping.order))
-        spans = np.searchsorted(grouping.starts, places, side="right") - 1
-        inside = np.flatnonzero(spans >= 0)
-        inside = inside[places.take(inside) < grouping.stops.take(spans.take(inside))]
-        return grouping.order.take(places.take(inside)), self._row_of_span.take(spans.take(inside))
+        """The chosen packets that have a row, and their rows."""
+        packets = chosen.nonzero()[0]
+        rows = (self._senders.take(packets) >> 1) - 1
+        return packets[rows >= 0], rows[rows >= 0]
 
     @cached_property
-    def _row_of_span(self) -> Column:
-        rows = np.empty(len(self), np.intp)
-        rows[self.grouping.by_time] = np.arange(len(self))
-        return rows
+    def _senders(self) -> Column:
+        """For each packet, a number for its row and side: 0 or 1 without a row, 2 or 3 in the first, and so on."""
+        grouping, numbers = self.grouping, np.arange(2, 2 * len(self) + 2, 2)
+        starts = grouping.starts.take(grouping.by_time)
+        steps = np.zeros(len(grouping.order) + 1, np.intp)
+        steps[starts + self.count] = -numbers
+        np.add.at(steps, starts, numbers)
+        senders = np.zeros(len(self.packets), np.intp)
+        senders[grouping.order] = np.add.accumulate(steps, out=steps)[:-1]
+        senders += self.packets.side
+        return senders
+
+    @cached_property
+    def _clients(self) -> Column:
+        return np.arange(0, 2 * len(self), 2) + self.client_side
 
 
 class Flows:
@@ -134,9 +139,8 @@ class Flows:
         )
 
     def follow(self, packets: Observed, grouping: Grouping) -> Rows:
-        first = grouping.order.take(grouping.starts)
-        side = packets.side.take(first)
-        parts, *progress = _parts_by_side(packets, grouping, first, side)
+        first = grouping.first
+        side, parts = packets.side.take(first), _parts_by_side(packets, grouping)
         keys = packets.flow.take(first)
         flows = Spans(changes(keys))
         table, slots = self.table, self.table.slots(keys.take(flows.starts))
@@ -177,7 +181,7 @@ class Flows:
 
         columns = (
             *(grouping.seconds, grouping.weights, first, side != client_side, client_side),
-            *(_client_first(parts, client_side), _client_first(parts_before, client_side), started, *progress),
+            *(_client_first(parts, client_side), _client_first(parts_before, client_side), started),
         )
         return Rows(packets, grouping, *(column.take(grouping.by_time) for column in columns))
 
@@ -190,25 +194,37 @@ def _was_answered(table: Table) -> Column:
     return (table["parts"] & PLAIN != 0) & (table["parts"] >> 8 & PLAIN != 0)
 
 
-def _parts_by_side(packets: Observed, grouping: Grouping, first: Column, side: Column) -> tuple[Column, ...]:
-    """The parts that each row's sides played (the true side's in the high byte), its stream and changed packets."""
-    played = (packets.part.astype(np.uint16) << (packets.side.view(np.uint8) << 3)).take(grouping.order)
+def _parts_by_side(packets: Observed, grouping: Grouping) -> Column:
+    """The parts that each row's sides played, the true side's in the high byte."""
+    played = packets.side * np.uint16(255)
+    played += 1
+    played *= packets.part
+    played = np.append(played.take(grouping.order), np.uint16(0))
     parts = played.take(grouping.starts)
-    sizes = grouping.stops - grouping.starts
-    several = np.flatnonzero(sizes > 1)
-    if len(several):
-        edges = np.column_stack([grouping.starts.take(several), grouping.stops.take(several)]).ravel()
-        parts[several] = np.bitwise_or.reduceat(np.append(played, np.uint16(0)), edges)[::2]
+    several = (grouping.sizes > 1).nonzero()[0]
+    if not len(several):
+        return parts
+    edges = grouping.starts.take(several).repeat(2)
+    edges[1::2] += grouping.sizes.take(several)
+    parts[several] = found = np.bitwise_or.reduceat(played, edges)[::2]
 
-    tokens = packets.token.take(grouping.order)
-    flipped = np.empty(len(tokens), np.uint8)
+    # One direction of a connection that was joined midway shows by its numbers.
+    alone = several[(found & _both(OPEN | ACCEPT | REFUSE) == 0) & (found & _both(PLAIN) != _both(PLAIN))]
+    alone = alone[packets.protocol.take(grouping.first.take(alone)) == TCP]
+    parts[alone[_progress(packets, grouping, alone)[0] * 2 >= grouping.sizes.take(alone)]] |= EXCUSED
+    return parts
+
+
+def _progress(packets: Observed, grouping: Grouping, spans: Column) -> tuple[Column, Column]:
+    """How many of these rows' packets continue the one before, as in a stream, and how many differ from it at all."""
+    members, starts = grouping.members(spans)
+    tokens, flipped = packets.token.take(members), np.empty(len(members), np.uint8)
     np.bitwise_count(tokens[1:] ^ tokens[:-1], out=flipped[1:])
-    flipped[grouping.starts] = 0
-    progress = grouping.total(_PROGRESS.take(flipped, mode="clip"))
-    stream_packets = progress & 0xFFFFFFFF
-    streams = np.flatnonzero((stream_packets * 2 >= sizes) & (parts & _both(OPEN | ACCEPT | REFUSE) == 0))
-    parts[streams[packets.protocol.take(first.take(streams)) == TCP]] |= EXCUSED
-    return parts, stream_packets, progress >> 32
+    flipped[starts] = 0
+    continues, differs = (
+        np.add.reduceat(these, starts, dtype=np.int32) for these in (flipped - np.uint8(1) < _STREAM_BITS, flipped > 0)
+    )
+    return continues, differs
 
 
 def _client_side(packets: Observed, first: Column, side: Column, parts: Column) -> Column:

@@ -7,11 +7,11 @@ import numpy as np
 
 from peewit.addresses import folded
 from peewit.columns import SECOND, Column
-from peewit.decode.packets import FIRST_FRAGMENT
-from peewit.decode.twins import originals as find_originals
+from peewit.decode.packets import FIRST_FRAGMENT, WHOLE
+from peewit.decode.twins import second_sightings
 from peewit.features.observed import Observed
 from peewit.features.windows import Stretch
-from peewit.keys import Groups, Spans, changes, key_of, running_total
+from peewit.keys import Groups, changes, distinct, key_of
 
 # A flow that wakes this late in a second joins the next window, so that its answer is in the same row.
 LATE = SECOND * 3 // 4
@@ -27,85 +27,91 @@ class Grouping:
 
     order: Column
     starts: Column
-    stops: Column
+    sizes: Column
+    first: Column  # the row's first packet
     seconds: Column
     weights: Column  # int32: how many flows the row stands for
     by_time: Column  # sorts the rows by window, then by first packet
 
-    def total(self, ordered: Column) -> Column:
-        """Each row's sum of a column that is sorted by `order`."""
-        total = running_total(ordered)
-        return total.take(self.stops) - total.take(self.starts)
+    def members(self, spans: Column) -> tuple[Column, Column]:
+        """The packets of these rows, one row after another, and where each row begins among them."""
+        sizes = self.sizes.take(spans)
+        return self.order.take(_ranges(self.starts.take(spans), sizes)), sizes.cumsum() - sizes
 
 
 class Grouped(NamedTuple):
-    packets: Observed  # without second sightings
     grouping: Grouping
     held: Column  # the packets that must wait for the next window
-    kept: Column | None  # which of the stretch's packets are left, unless all are
+    twins: Column  # second sightings, which are in no row
 
 
 def group(stretch: Stretch) -> Grouped:
-    packets, seconds = stretch.packets, stretch.packets.clock // SECOND
-    if (originals := find_originals(packets, seconds)) is not None:
-        originals[: stretch.held] = True
-        packets, seconds = packets[originals], seconds[originals]
-    _join_fragments(packets)
-    flows = Groups(packets.flow)
-    ordered_seconds = seconds.take(flows.order)
-    starts = np.flatnonzero(flows.first | changes(ordered_seconds))
-    first, row_seconds = flows.order.take(starts), ordered_seconds.take(starts)
+    packets = stretch.packets
+    twins = second_sightings(packets, packets.clock // SECOND)
+    twins = twins[twins >= stretch.held]
+    _join_fragments(packets, twins)
+    order, new_flow = _by_flow(packets, twins)
+    starts, seconds = _split_by_window(stretch, order, new_flow)
+    first, sizes = order.take(starts), np.append(starts[1:], len(order)) - starts
 
-    late = packets.clock.take(first) - row_seconds * SECOND >= LATE
-    if stretch.cut_short:
-        late &= row_seconds < stretch.through
-    row_seconds += late
-    separate = np.flatnonzero(flows.first.take(starts) | changes(row_seconds))
-    starts, first, row_seconds, late = (column.take(separate) for column in (starts, first, row_seconds, late))
-    stops = np.append(starts[1:], len(packets))
+    waits = seconds > stretch.through
+    held = np.sort(order.take(_ranges(starts[waits], sizes[waits])))
+    weights, windows = (~waits).astype(np.int32), _numbered(seconds)
+    for window in (np.bincount(windows) > BUSY_WINDOW).nonzero()[0]:
+        _thin(packets, first, ((windows == window) & (sizes <= LIGHT_FLOW) & ~waits).nonzero()[0], weights)
 
-    waits = row_seconds > stretch.through
-    held = np.sort(flows.order.take(_ranges(starts[waits], stops[waits])))
-    weights = (~waits).astype(np.int32)
-    # Windows are numbered without their gaps, so that a number fits beside two row numbers in one word.
-    windows = _numbered(seconds, row_seconds - late) + late
-    for window in np.flatnonzero(np.bincount(windows) > BUSY_WINDOW):
-        _thin(packets, first, np.flatnonzero((windows == window) & (stops - starts <= LIGHT_FLOW) & ~waits), weights)
-
-    kept = np.flatnonzero(weights)
-    by_time = windows.take(kept) << 40 | first.take(kept) << 20 | np.arange(len(kept))
+    kept = (weights != 0).nonzero()[0]
+    starts, sizes, first = starts.take(kept), sizes.take(kept), first.take(kept)
+    by_time = windows.take(kept) << 40 | first << 20 | np.arange(len(kept))
     by_time.sort()
     by_time &= (1 << 20) - 1
-    columns = (column.take(kept) for column in (starts, stops, row_seconds, weights))
-    grouping = Grouping(flows.order, *columns, by_time)  # type: ignore[call-arg, misc]
-    if len(kept) * 4 < len(starts):
-        _leave_out_other_packets(grouping)
-    return Grouped(packets, grouping, held, originals)
+    grouping = Grouping(order, starts, sizes, first, seconds.take(kept), weights.take(kept), by_time)
+    if len(kept) * 4 < len(weights):
+        grouping.order, grouping.starts = grouping.members(np.arange(len(kept)))
+    return Grouped(grouping, held, twins)
 
 
-def _numbered(seconds: Column, some: Column) -> Column:
-    """Small numbers for some of these sorted seconds. Neighbouring seconds get neighbouring numbers."""
-    if seconds[-1] - seconds[0] < len(seconds):
-        return some - seconds[0]
-    distinct = seconds[changes(seconds)]
-    return np.cumsum(np.minimum(np.diff(distinct, prepend=distinct[0]), 2)).take(distinct.searchsorted(some))
+def _split_by_window(stretch: Stretch, order: Column, new_flow: Column) -> tuple[Column, Column]:
+    """Where each row begins among the sorted packets, and its second."""
+    clock = stretch.packets.clock.take(order)
+    starts = (new_flow | changes(clock // SECOND)).nonzero()[0]
+    seconds = clock.take(starts)
+    del clock  # a flood has as many rows as packets, so these columns decide the peak of memory
+    seconds += SECOND - LATE
+    seconds //= SECOND
+    if stretch.cut_short:
+        np.minimum(seconds, stretch.through, out=seconds)
+    separate = new_flow.take(starts) | changes(seconds)
+    return starts[separate], seconds[separate]
 
 
-def _ranges(starts: Column, stops: Column) -> Column:
-    sizes = stops - starts
-    return np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+def _by_flow(packets: Observed, twins: Column) -> tuple[Column, Column]:
+    """The packets sorted by flow, and whether each is its flow's first."""
+    if not len(twins):
+        flows = Groups(packets.flow)
+        return flows.order, flows.first
+    originals = np.delete(np.arange(len(packets)), twins)
+    flows = Groups(packets.flow.take(originals))
+    return originals.take(flows.order), flows.first
 
 
-def _leave_out_other_packets(grouping: Grouping) -> None:
-    sizes = grouping.stops - grouping.starts
-    grouping.order = grouping.order.take(_ranges(grouping.starts, grouping.stops))
-    grouping.stops = np.cumsum(sizes)
-    grouping.starts = grouping.stops - sizes
+def _numbered(seconds: Column) -> Column:
+    """Small numbers in the order of these seconds, so that one fits beside two row numbers in a word."""
+    numbers = seconds - seconds.min()
+    return numbers if numbers.max() < 1 << 16 else distinct(numbers).searchsorted(numbers)
 
 
-def _join_fragments(packets: Observed) -> None:
+def _ranges(starts: Column, sizes: Column) -> Column:
+    ranges = np.repeat(starts + sizes - sizes.cumsum(), sizes)
+    ranges += np.arange(len(ranges))
+    return ranges
+
+
+def _join_fragments(packets: Observed, twins: Column) -> None:
     """Later fragments have no ports. They join the flow of the last first fragment between their hosts."""
-    rows = np.flatnonzero(packets.fragment)
+    is_piece = packets.fragment != WHOLE
+    is_piece[twins] = False
+    rows = is_piece.nonzero()[0]
     if not len(rows):
         return
     pieces = packets[rows]
@@ -124,9 +130,7 @@ def _thin(packets: Observed, first: Column, rows: Column, weights: Column) -> No
 
     The narrowest crowds go first, so that a flood is gone before it can drag a scan beside it into a wider one.
     """
-    by_packet = np.full(len(packets), -1)
-    by_packet[first.take(rows)] = rows
-    rows = by_packet[by_packet >= 0]  # in time order, as the order of keys must not matter
+    rows = _in_time_order(rows, first, len(packets))  # as the order of keys must not matter
     for common in (
         ("dst_low", "dst_port"),  # a flood of one service
         ("src_low", "src_port"),  # its late replies
@@ -145,15 +149,21 @@ def _thin(packets: Observed, first: Column, rows: Column, weights: Column) -> No
             at = first.take(pool)
         else:
             pool = rows
-        crowds = Groups(key_of(*(getattr(packets, name).take(at) for name in common or ("protocol",))))
-        _keep_every_nth(pool.take(crowds.order), crowds, weights)
+        keys = key_of(*(getattr(packets, name).take(at) for name in common or ("protocol",)))
+        ordered = np.sort(keys)
+        for crowd in distinct(ordered[CROWD:][ordered[CROWD:] == ordered[:-CROWD]]):
+            _keep_every_nth(pool[keys == crowd], weights)
         rows = rows[weights.take(rows) > 0]
 
 
-def _keep_every_nth(rows: Column, crowds: Spans, weights: Column) -> None:
-    for crowd in np.flatnonzero(crowds.sizes > CROWD):
-        members = rows[crowds.starts[crowd] : crowds.stops[crowd]]
-        step = -(-len(members) // CROWD)
-        sums = np.add.reduceat(weights.take(members), np.arange(0, len(members), step))
-        weights[members] = 0
-        weights[members[::step]] = sums
+def _in_time_order(rows: Column, first: Column, packets: int) -> Column:
+    by_packet = np.full(packets, -1)
+    by_packet[first.take(rows)] = rows
+    return by_packet[by_packet >= 0]
+
+
+def _keep_every_nth(crowd: Column, weights: Column) -> None:
+    step = -(-len(crowd) // CROWD)
+    sums = np.add.reduceat(weights.take(crowd), np.arange(0, len(crowd), step), dtype=weights.dtype)
+    weights[crowd] = 0
+    weights[crowd[::step]] = sums

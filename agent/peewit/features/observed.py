@@ -59,13 +59,11 @@ class Observed(Packets, Marks):
 
 
 def observe(packets: Packets, payloads: Payloads, marks: Marks, clock: Column) -> Observed:
-    source, destination = packets.src_low, packets.dst_low
-    if packets.src_high.any() or packets.dst_high.any():
-        source, destination = folded(packets.src_high, source), folded(packets.dst_high, destination)
+    source, destination = folded(packets.src_high, packets.src_low), folded(packets.dst_high, packets.dst_low)
     flow, side = _flow_key(source, packets.src_port, destination, packets.dst_port, packets.protocol)
-    part = _PARTS.take(np.minimum(packets.protocol, 255) << 8 | packets.flags)
-    errors = np.flatnonzero((part & (REFUSE | EXCUSED) != 0) & (packets.protocol != TCP))
-    part |= ((packets.payload_length > 0) & (part & PLAIN != 0)).view(np.uint8) * np.uint8(DATA)
+    part = _PARTS.take(packets.protocol.clip(0, 255) * np.uint16(256) | packets.flags)
+    errors = ((part & (REFUSE | EXCUSED) != 0) & (packets.protocol != TCP)).nonzero()[0]
+    part |= (packets.payload_length > 0).view(np.uint8) * (part & PLAIN) * np.uint8(DATA // PLAIN)
     observed = Observed(**vars(packets), **vars(marks), clock=clock, flow=flow, side=side, part=part)
     if len(errors):
         _join_quoted_flows(observed, payloads, errors, destination)
@@ -75,8 +73,11 @@ def observe(packets: Packets, payloads: Payloads, marks: Marks, clock: Column) -
 def _flow_key(
     source: Column, source_port: Column, destination: Column, destination_port: Column, protocol: Column
 ) -> tuple[Column, Column]:
-    one, other = key_of(source, source_port), key_of(destination, destination_port)
-    return key_of(np.minimum(one, other) + protocol, np.maximum(one, other)), one < other
+    kind = protocol.astype(np.uint32) << 16
+    one, other = key_of(source), key_of(destination)
+    one += (kind | source_port).astype(np.uint64)
+    other += (kind | destination_port).astype(np.uint64)
+    return key_of(np.minimum(one, other), np.maximum(one, other)), one < other
 
 
 def _join_quoted_flows(observed: Observed, payloads: Payloads, errors: Column, recipients: Column) -> None:

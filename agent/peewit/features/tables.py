@@ -118,7 +118,7 @@ class Tally:
         self._names = [(f"current{number}", f"previous{number}") for number in range(counters)]
         columns = {name: "i4" for pair in self._names for name in pair}
         self.table = Table(
-            capacity, 2 * period, lambda table: sum(table[name] for name in columns) > counters, **columns
+            capacity, 2 * period, lambda table: np.sum([table[name] for name in columns], axis=0) > counters, **columns
         )
 
     def add(self, keys: Column, seconds: Column, *amounts: Column) -> Counts:

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from peewit.columns import SECOND, untouched
 from peewit.features.observed import Observed
 
 # Tables are trimmed between rounds, so rounds must depend on the traffic alone. One ends with the second that holds
 # its last packet or row, or in mid-second once that second is full, so that a flood's never has to fit in memory.
 ROUND_PACKETS, ROUND_ROWS = 100_000, 26_000
-FULL_SECOND = 48_000  # packets
+FULL_SECOND = 24_000  # packets
 
 
 @dataclass
@@ -56,10 +54,10 @@ class Windows:
             return None
         clock = self._buffer.clock[self._begin : self._end]
         last = int(clock[self._packets_left - 1]) // SECOND if len(clock) >= self._packets_left else None
-        crowded = np.flatnonzero(clock[FULL_SECOND:] - clock[:-FULL_SECOND] < SECOND)
-        crowded = crowded[clock.take(crowded) // SECOND == clock.take(crowded + FULL_SECOND) // SECOND]
-        if len(crowded) and (last is None or clock[crowded[0]] // SECOND <= last):
-            return self._stretch(int(crowded[0]) + FULL_SECOND, int(clock[crowded[0]]) // SECOND, True, True)
+        if last is not None:
+            full = max(int(clock.searchsorted(last * SECOND)) + FULL_SECOND, self._packets_left)
+            if len(clock) > full and clock[full] // SECOND == last:
+                return self._stretch(full, last, True, True)
         ends_round = last is not None and last <= through
         through = last if last is not None and ends_round else through
         count = int(clock.searchsorted((through + 1) * SECOND))
@@ -80,4 +78,4 @@ class Windows:
         self._begin, self._held, self._through = self._begin + count, held, stretch.through - stretch.cut_short
         self._packets_left, self.rows_left = self._packets_left - count, self.rows_left - rows
         if stretch.ends_round:
-            self._packets_left, self.rows_left = ROUND_PACKETS, ROUND_ROWS
+            self._packets_left, self.rows_left = max(ROUND_PACKETS - len(held), 1), ROUND_ROWS

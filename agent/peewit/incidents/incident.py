@@ -1,5 +1,6 @@
 """One attack: the verdicts gathered about it so far."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -10,7 +11,7 @@ from peewit.incidents.alert import Category, Severity
 MOST_HOSTS = 1024  # told apart on one side; beyond that, `count` is an estimate
 _MOST_PORTS = 64
 _DISTRIBUTED = 3  # sources
-_WORM_HOSTS = 10
+_WORM_HOSTS = {"recon": 10, "bruteforce": 3}
 
 
 class Crowd:
@@ -99,7 +100,7 @@ class Incident:
         if kind == "dos" and self.sources.main is None and self.sources.count >= _DISTRIBUTED:
             return "ddos"
         seeks_telnet = sum(self.ports[port] for port in TELNET_PORTS) * 2 > self.packets
-        return "mirai" if kind == "recon" and seeks_telnet and self.targets.count >= _WORM_HOSTS else kind
+        return "mirai" if seeks_telnet and self.targets.count >= _WORM_HOSTS.get(kind, math.inf) else kind
 
     @property
     def severity(self) -> Severity:

@@ -29,8 +29,11 @@ class Reporter:
         on_link = (incident.first.kind == "spoofing" and incident.protocol != "mqtt") or incident.protocol == "arp"
         source = self._party(incident.sources, event.second, on_link)
         target = self._party(incident.targets, event.second, incident.first.detector == "arp", incident.port)
+        attacker, victim = incident.sources.main, incident.targets.main
+        if attacker and victim and attacker.address == victim.address and attacker.mac != victim.mac and not on_link:
+            source = Party(mac=source.mac, count=source.count)  # it forged its victim's address
         telling = incident.strongest or incident.latest
-        evidence = [self._evidence(finding, incident.sources.main) for finding in telling.findings()]
+        evidence = [self._evidence(finding, attacker) for finding in telling.findings()]
         return Alert(
             id=incident.id,
             state=event.state,

@@ -238,6 +238,8 @@ def _is_part_of(attack: Incident, incident: Incident, source: Host) -> bool:
     attacker, target = attack.sources.main, incident.targets.main
     if attacker is None or attacker.address != source.address or incident.first.kind == "spoofing":
         return False
+    if attack.category == "mirai" and {attack.first.kind, incident.first.kind} == {"recon", "bruteforce"}:
+        return True  # a worm tries passwords on the hosts that it finds
     if attack.first.kind == incident.first.kind or (target is not None and target.address not in attack.targets):
         return False
     return attack.port in (None, incident.port) and attack.latest.support >= incident.latest.support

@@ -7,20 +7,22 @@ from peewit.incidents.incident import Incident
 _DEEDS: dict[str, list[tuple[str, str]]] = {
     "dos": [
         ("service_connections_held", "held {value} connections open to {target}{port}"),
-        ("service_messages", "flooded {target}{port} with messages: {value} within ten seconds"),
-        ("target_messages", "flooded {target}{port} with messages: {value} within two seconds"),
-        ("target_connections", "flooded {target}{port} with connections: {value} within ten seconds"),
-        ("target_request_rate", "flooded {target}{port} with requests: {packets} packets in {span}"),
-        ("service_requests", "flooded {target}{port} with requests: {packets} packets in {span}"),
-        ("target_requests", "flooded {target}{port} with requests: {packets} packets in {span}"),
+        ("service_messages", "flooded {target}{port} with {value} messages in ten seconds or less"),
+        ("target_messages", "flooded {target}{port} with {value} messages in two seconds or less"),
+        ("target_connections", "flooded {target}{port} with {value} connections in ten seconds or less"),
+        ("target_request_rate", "flooded {target}{port} with {value} requests in two seconds or less"),
+        ("service_requests", "flooded {target}{port} with {value} requests in ten seconds or less"),
+        ("target_requests", "flooded {target}{port} with {value} requests in ten seconds or less"),
         ("", "flooded {target}{port} with {packets} {protocol} packets in {span}"),
     ],
     "recon": [
-        ("source_ports_probed", "probed {value} {protocol} ports on {target} in {span}"),
-        ("", "probed {target}{port} by {protocol} in {span}"),
+        ("source_ports_probed", "probed {value} {ports} on {target}{in_span}"),
+        ("source_hosts_probed", "probed {hosts} hosts {by}{in_span}"),
+        ("source_neighbours_probed", "probed {hosts} hosts {by}{in_span}"),
+        ("", "probed {target} {by} in {span}"),
     ],
     "bruteforce": [
-        ("service_logins_failed", "guessed passwords on {target}{port}: {value} logins failed"),
+        ("service_logins_failed", "guessed passwords on {target}{port}: about {value} logins failed"),
         ("service_logins_refused", "guessed passwords on {target}{port}: {value} logins refused"),
         ("service_logins_tried", "guessed passwords on {target}{port}: {value} logins tried"),
         ("", "guessed passwords on {target}{port} for {span}"),
@@ -54,15 +56,26 @@ def summary(incident: Incident, source: Party, target: Party, evidence: list[Evi
 def _deed(incident: Incident, target: Party, evidence: list[Evidence]) -> str:
     values = {"": 0.0} | {item.feature: item.value for item in evidence}
     feature, words = next(deed for deed in _DEEDS[incident.first.kind] if deed[0] in values)
-    protocol = incident.protocol or "ip"
+    protocol = _protocol(incident)
+    span = _span((incident.latest.last_seen - incident.first.first_seen) / 1e9)
     return words.format(
         value=f"{values[feature]:,.0f}",
         target=_called(target),
         port=f" port {target.port}" if target.port else "",
+        ports=f"{protocol} ports" if incident.ports else "IP protocols",
+        hosts=f"{max(values[feature], target.count):,.0f}",
+        by=f"on {protocol} port {target.port}" if target.port else f"by {protocol}",
         packets=f"{incident.packets:,}",
-        protocol=protocol.upper(),
-        span=_span((incident.latest.last_seen - incident.first.first_seen) / 1e9),
+        protocol=protocol,
+        span=span,
+        # A slow scan began long before the incident did, which spans only the last of its probes.
+        in_span=f" in {span}" if incident.packets * 2 > values[feature] else "",
     )
+
+
+def _protocol(incident: Incident) -> str:
+    is_ipv6 = any((host.address or 0) >> 64 for host in incident.first.target.packets)
+    return "neighbour discovery" if incident.protocol == "arp" and is_ipv6 else (incident.protocol or "ip").upper()
 
 
 def _called(party: Party) -> str:

@@ -11,10 +11,11 @@ from peewit.detect.metadata import BENIGN
 from peewit_trainer.captures.rows import (
     CONTEXT,
     FEATURES,
-    LEAST_CONTEXT,
     Examples,
     gather_examples,
+    least_count,
     read_manifests,
+    shows,
     trainable,
 )
 from peewit_trainer.captures.rules import FEATURES as EVIDENCE_FEATURES
@@ -47,7 +48,7 @@ def with_margin(examples: Examples, seed: int) -> Examples:
     values = examples.values.copy()
     values[:, columns] = np.round(values[:, columns] * factor[:, None])
     # What has become too small to call is an example of that.
-    label = np.where(values[:, columns].max(axis=1) < LEAST_CONTEXT, BENIGN, examples.label)
+    label = np.where(shows(values), examples.label, BENIGN)
     return Examples.join([examples, replace(examples, values=values, label=label, sample=~examples.sample)])
 
 
@@ -80,8 +81,9 @@ def _fit_rules(examples: Examples, features: Sequence[str]) -> Fitted:
     share = (1 / np.bincount(capture)[capture])[sample]
     worth = share / np.maximum(np.bincount(sample, examples.label != BENIGN)[sample], 1)
     samples = Samples(examples.values[:, [FEATURES.index(name) for name in features]], sample, share, worth)
-    shows = samples.rows.max(axis=1) >= LEAST_CONTEXT  # no rule can fire on the rest
-    rules = RuleSearch(list(features), LEAST_CONTEXT).rules(samples[shows], examples.label[shows])
+    least = list(map(least_count, features))
+    telling = np.logical_or.reduce(samples.rows >= least, axis=1)  # no rule can fire on the rest
+    rules = RuleSearch(list(features), least).rules(samples[telling], examples.label[telling])
     data = RuleTrees(list(features), [], rules).as_data()
     return from_rules(data, encode(examples.label)[0].tolist(), gain=round(sum(rule.gain for rule in rules), 2))
 

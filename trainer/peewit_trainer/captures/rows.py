@@ -32,7 +32,9 @@ _CONTEXT_COLUMNS = [FEATURES.index(name) for name in CONTEXT]
 ROWS_A_CAPTURE = 120  # of each label, in each variation
 HARDEST_ROWS = 4  # for each context feature, the benign rows where it is largest
 # A row with fewer than this of everything around it shows nothing yet. Calling it an attack would teach only quirks.
-LEAST_CONTEXT = 8
+_LEAST_CONTEXT = 8
+# Ordinary requests hold no injection at all, while a package manager asks for a dozen files that may not be there.
+_LEAST_OF = {"service_injections": 2, "service_paths_missed": 20}
 _EPOCH = 1_700_000_000 * SECOND
 _PRUNE_AT = 100_000
 
@@ -59,6 +61,15 @@ class Examples(Columns):
         sources = sorted({*self.origin.tolist(), *self.background.tolist()})
         weights *= len(self) / weights.sum()
         return Dataset(self.values, FEATURES, self.label, weights, self.origin, sources, catalogue.VERSION)
+
+
+def least_count(feature: str) -> int:
+    return _LEAST_OF.get(feature, _LEAST_CONTEXT)
+
+
+def shows(values: Column) -> Column:
+    """Which rows have enough going on around them to be called an attack."""
+    return np.logical_or.reduce(values[:, _CONTEXT_COLUMNS] >= list(map(least_count, CONTEXT)), axis=1)
 
 
 def read_manifests(manifests: Iterable[Path]) -> list[Capture]:
@@ -137,8 +148,7 @@ def _sample(
         context = step.context
         values = catalogue.compute(context, FEATURES)
         own = context.rows.packets.interface.take(context.rows.first) == 0 if background else True
-        shows = values[:, _CONTEXT_COLUMNS].max(axis=1, initial=0) >= LEAST_CONTEXT
-        attack = np.vstack([attack, values[is_attack(capture, context.rows) & shows & own]])
+        attack = np.vstack([attack, values[is_attack(capture, context.rows) & shows(values) & own]])
         benign = np.vstack([benign, values[_is_benign(capture, context) & own]])
         if len(benign) + len(attack) > _PRUNE_AT:
             benign, attack = _pick_benign(benign, random, 20), _pick_attack(attack, random, 20)

@@ -24,8 +24,8 @@ EVIDENCE: dict[str, dict[str, dict[str, bool]]] = {
     "bruteforce": {"service_logins_failed": {"service_connections_held": AT_MOST, "target_requests": AT_MOST}},
     "recon": {
         "source_ports_probed": {},
-        "source_hosts_probed": {"source_port_focus": ABOVE},
-        "source_neighbours_probed": {"source_port_focus": ABOVE},
+        "source_hosts_probed": {},
+        "source_neighbours_probed": {},
     },
     "dos": {
         "target_stray_packets": {},
@@ -90,9 +90,9 @@ class Samples:
 class RuleSearch:
     """Sequential covering: takes the rule that gains most, sets aside what it catches, and goes on."""
 
-    def __init__(self, features: list[str], least_count: int) -> None:
+    def __init__(self, features: list[str], least_counts: list[int]) -> None:
         self.features = features
-        self._counts = _COUNTS[least_count - 1 < _COUNTS]
+        self._counts = [_COUNTS[least - 1 < _COUNTS] for least in least_counts]
 
     def rules(self, samples: Samples, labels: Array) -> list[Rule]:
         benign, left, rules = samples[labels == BENIGN], labels != BENIGN, []
@@ -119,8 +119,9 @@ class RuleSearch:
             if name not in self.features:
                 continue
             column = self.features.index(name)
-            shows = attacks[:, column] > self._counts[0]
-            rows, worth, quiet = attacks[shows], gains[shows], benign[benign.rows[:, column] > self._counts[0]]
+            least = self._counts[column][0]
+            shows = attacks[:, column] > least
+            rows, worth, quiet = attacks[shows], gains[shows], benign[benign.rows[:, column] > least]
             yield self._best_threshold(kind, column, (), rows, worth, quiet)
             for other in filter(self.features.__contains__, narrowing):
                 for threshold in _NARROWING:
@@ -133,10 +134,11 @@ class RuleSearch:
     def _best_threshold(
         self, kind: str, column: int, more: tuple[Condition, ...], attacks: Array, gains: Array, benign: Samples
     ) -> Rule:
-        gain = _total_above(attacks[:, column], gains, self._counts) - RULE_COST - CONDITION_COST * len(more)
-        gain -= FALSE_CAPTURE_COST * _captures_above(benign, column, self._counts)
+        counts = self._counts[column]
+        gain = _total_above(attacks[:, column], gains, counts) - RULE_COST - CONDITION_COST * len(more)
+        gain -= FALSE_CAPTURE_COST * _captures_above(benign, column, counts)
         best = len(gain) - 1 - int(gain[::-1].argmax())  # of equals, the highest
-        return Rule(kind, (Condition(column, ABOVE, float(self._counts[best])), *more), float(gain[best]))
+        return Rule(kind, (Condition(column, ABOVE, float(counts[best])), *more), float(gain[best]))
 
 
 @dataclass

@@ -8,7 +8,7 @@ from peewit.columns import Column
 from peewit.decode.marks import port_set
 from peewit.decode.mqtt.messages import OPENS_WITH_CONNECT
 from peewit.decode.packets import Packets, Payloads
-from peewit.decode.text import heads
+from peewit.decode.text import among, heads
 from peewit.keys import key_of
 
 TLS_PORT = 8883
@@ -25,12 +25,7 @@ def direction_keys(packets: Packets, rows: Column, reverse: bool = False) -> Col
 
 
 def _among(column: Column, ports: Collection[int]) -> Column:
-    if len(ports) > 12:
-        return port_set(*ports).take(column)
-    found = np.zeros(len(column), bool)
-    for port in ports:
-        found |= column == port
-    return found
+    return port_set(*ports).take(column) if len(ports) > 12 else among(column, ports)
 
 
 class Ports:
@@ -66,9 +61,9 @@ class Ports:
         self._keys, self._ports = keys[-MOST_ELSEWHERE:], ports[-MOST_ELSEWHERE:]
         # Each key carries its serial number, so that a packet finds the last CONNECT before it in one search.
         followed = np.sort(keys & ~_SERIAL_BITS | np.arange(1, len(keys) + 1, dtype=np.uint64))
-        distinct, found = np.unique(ports).tolist(), []
+        used, found = set(ports.tolist()), []
         for reverse, column in enumerate((packets.dst_port, packets.src_port)):
-            rows = np.flatnonzero(_among(column, distinct) & eligible)
+            rows = np.flatnonzero(_among(column, used) & eligible)
             opened = (earlier + np.searchsorted(connects, rows, "right")).astype(np.uint64)
             wanted = direction_keys(packets, rows, bool(reverse)) & ~_SERIAL_BITS | opened
             found.append(

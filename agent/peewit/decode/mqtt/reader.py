@@ -120,7 +120,7 @@ class MqttReader:
         return self.refusals.is_guess(refusal.recipient, refusal.time, session.credentials, session.login_size)
 
     def _opens(self, segment: Segment, data: bytes) -> bool:
-        if self._opening and self._opening.pop(segment.key, None) == segment.seq:
+        if self._opening and self._opening.pop(segment.key, -1) == segment.seq:
             return True
         return bool(OPENS_WITH_CONNECT.match(data)) or (segment.tls and data[:2] == b"\x16\x03" and data[5:6] == b"\1")
 

@@ -9,7 +9,7 @@ from peewit.decode import marks as mark
 from peewit.decode.marks import port_set
 from peewit.decode.packets import ARP, ICMP, ICMP6, WHOLE
 from peewit.features.context.states import SERVICE_PORTS, States
-from peewit.features.observed import OPEN
+from peewit.features.observed import OPEN, REFUSE
 from peewit.features.tables import Tally
 from peewit.keys import key_of
 
@@ -21,7 +21,7 @@ _LEAST_STREAM_PAYLOAD = 100  # bytes a datagram; smaller ones with a counter are
 _STREAM_RATES = range(20, 3000)  # packets a second: from a telephone call to 30 Mbit/s of video
 _GENTLE_RATE = 1000  # one flow of fewer packets a second harms nobody, so less is asked of it
 _QUIC_PORT = 443
-REFUSALS_A_STRAY = 4
+_REFUSED, _STRAY, _HALF_OPEN = 1, 4, 12  # what a stray packet weighs, in quarters
 
 
 class FloodMemory:
@@ -46,16 +46,15 @@ class Floods(States):
         stray = rows.client_count * ~(self.established | (self.answered & datagrams))
         at = np.flatnonzero((stray > 1) & datagrams)
         at = at[rows.packets.fragment.take(rows.first.take(at)) == WHOLE]
-        at = at[rows.client_payload.take(at) >= _LEAST_STREAM_PAYLOAD * stray.take(at)]
+        at = at[rows.payloads[0].take(at) >= _LEAST_STREAM_PAYLOAD * stray.take(at)]
         count, source, refused = stray.take(at), rows.ports[0].take(at), self.refused.take(at)
-        gentle = count < _GENTLE_RATE
+        gentle, (continuing, changing) = count < _GENTLE_RATE, rows.progress(at)
         # A camera goes on sending for a while after its viewer has gone, and may mix sound with its pictures.
-        counts_up = (rows.stream_packets.take(at) * 3 >= count) & (gentle | ~refused)
+        counts_up = (continuing * 3 >= count) & (gentle | ~refused)
         # An encrypted stream has no counter to show. It passes at a stream's rate, unless it poses as replies.
-        steady = (count >= _STREAM_RATES.start) & (count < _STREAM_RATES.stop) & ~refused
-        steady &= (gentle | (rows.changed_packets.take(at) * 2 >= count)) & (
-            ~SERVICE_PORTS.take(source) | (source == _QUIC_PORT)
-        )
+        quic = source == _QUIC_PORT
+        steady = (count >= _STREAM_RATES.start) & ((count < _STREAM_RATES.stop) | quic) & ~refused
+        steady &= (gentle | (changing * 2 >= count)) & (~SERVICE_PORTS.take(source) | quic)
         stray[at[counts_up | steady]] = 0
         return stray
 
@@ -75,14 +74,17 @@ class Floods(States):
     def strays_to_host(self) -> Column:
         """Packets, and their kilobytes."""
         rows, at = self.rows, self._strays
-        # A device whose server is down may retry hundreds of times a second, and turning it away costs little.
-        turned_away = self.is_tcp & self.refused & (rows.parts_so_far & 0xFF == OPEN)
+        # A device that is turned away may retry hundreds of times a second, which costs little. One that gets no answer
+        # waits, so only a flood leaves many new connections hanging.
+        knocks = self.is_tcp & (rows.parts_so_far & (0xFF ^ REFUSE) == OPEN)
+        quarters = np.full(len(at), _STRAY, np.int32)
+        quarters[(knocks & self.is_new).take(at)] = _HALF_OPEN
+        quarters[(knocks & self.refused).take(at)] = _REFUSED
         weight = rows.weight.take(at)
-        packets = self.stray_packets.take(at) * weight
-        packets *= np.where(turned_away.take(at), 1, REFUSALS_A_STRAY).astype(np.int32)
-        kilobytes = rows.client_payload.take(at) * weight // 1000
+        packets = self.stray_packets.take(at) * weight * quarters
+        kilobytes = rows.payloads[0].take(at) * weight // 1000
         totals = self._add(self._floods.strays_by_host, at, self._stray_targets, packets, kilobytes)
-        totals[0] //= REFUSALS_A_STRAY
+        totals[0] //= _STRAY
         return totals
 
     @cached_property

@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from peewit.addresses import subnet
-from peewit.columns import Column
+from peewit.columns import SECOND, Column
 from peewit.decode.marks import port_set
 from peewit.decode.packets import LATER_FRAGMENT
 from peewit.features.context.states import SERVICE_PORTS, States
 from peewit.features.flows import FIRST_CLIENT_PORT
-from peewit.features.observed import CLOSE, DATA, REFUSE
+from peewit.features.observed import CLOSE, DATA, OPEN, REFUSE
 from peewit.features.tables import Distinct, Tally
 from peewit.keys import Groups, key_of
 
@@ -23,6 +23,8 @@ _LARGEST_PROBE[0] = 200
 _MOST_PROBE_PACKETS = 10  # in a window
 # Peers come and go. On a port above 1023, each host that answers excuses this many that do not.
 DEAD_PEERS_A_LIVE_ONE = 3
+# So does each that the client keeps waiting for on this port, as happens when the uplink is down.
+_HTTPS_PORT, _PATIENCE = 443, SECOND * 5 // 2
 
 
 class ScanMemory:
@@ -46,9 +48,10 @@ class Scans(States):
         probe = (half_open | ~self.answered) & ~self.looks_like_reply & (rows.parts & 0xFF != 0)
         probe &= ~self.is_tcp | (rows.parts_so_far & (DATA | CLOSE) == 0)
         probe &= ~self.to_group
+        probe[self._waiting] = False
         at = np.flatnonzero(probe)
         port = rows.ports[1].take(at)
-        excused = rows.client_payload.take(at) > _LARGEST_PROBE.take(port) * rows.client_count.take(at)
+        excused = rows.payloads[0].take(at) > _LARGEST_PROBE.take(port) * rows.client_count.take(at)
         excused |= self.is_udp.take(at) & _TRACEROUTE_PORTS.take(port)
         excused |= rows.packets.fragment.take(rows.first.take(at)) == LATER_FRAGMENT
         excused |= rows.client_count.take(at) > _MOST_PROBE_PACKETS
@@ -58,6 +61,13 @@ class Scans(States):
         probe[:] = False
         probe[at.take(same_second.order.take(same_second.starts))] = True
         return probe
+
+    @cached_property
+    def _waiting(self) -> Column:
+        """Rows in which the client still waits for a secure web server. It wants that server: a scanner moves on."""
+        rows = self.rows
+        at = ((rows.parts_so_far == OPEN) & ~self.is_new & self.is_tcp & (rows.ports[1] == _HTTPS_PORT)).nonzero()[0]
+        return at[rows.packets.clock.take(rows.first.take(at)) - rows.started.take(at) >= _PATIENCE]
 
     @cached_property
     def _probes(self) -> Column:
@@ -80,6 +90,7 @@ class Scans(States):
         """The probes and the answered peers: their rows, a key for client and port, and what each adds to a count."""
         rows = self.rows
         is_peer = self.is_new & self.answered & ~self.is_probe & (rows.ports[1] >= FIRST_CLIENT_PORT)
+        is_peer[self._waiting] = True
         at = np.flatnonzero(self.is_probe | is_peer)
         peer = is_peer.take(at)
         peers = at[peer]

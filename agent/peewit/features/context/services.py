@@ -11,12 +11,13 @@ from peewit.decode.marks import port_set
 from peewit.features.context.states import States
 from peewit.features.observed import CLOSE, DATA, REFUSE
 from peewit.features.tables import Distinct, Tally
-from peewit.keys import key_of
+from peewit.keys import distinct, key_of
 
 SERVICE_PERIOD = 120  # seconds
 
 # Where a connection counts as a login, for want of anything better: Telnet, FTPS, RDP, VNC, and MQTT under TLS.
 _LOGIN_A_CONNECTION = port_set(*TELNET_PORTS, 990, 3389, 5900, 5901, 8883)
+_SHELL_PORTS = port_set(*TELNET_PORTS, 21, 22)
 _ENDED = (CLOSE | REFUSE) << 8 | CLOSE | REFUSE
 
 
@@ -25,7 +26,8 @@ class ServiceMemory:
         self.use = Tally(12288, SERVICE_PERIOD, 3)
         self.credentials = Distinct(8192, SERVICE_PERIOD)
         self.paths = Distinct(8192, SERVICE_PERIOD)
-        self.web = Tally(4096, SERVICE_PERIOD, 4)
+        self.web = Tally(4096, SERVICE_PERIOD, 5)
+        self.refusals = Tally(2048, SERVICE_PERIOD)
 
 
 class Services(States):
@@ -40,10 +42,7 @@ class Services(States):
         opened = is_open.view(np.int8) - was_open.view(np.int8)
         speaks = self.has_handshake & (rows.parts & DATA != 0)
         begins_login = speaks & (rows.parts_before & DATA == 0) & _LOGIN_A_CONNECTION.take(rows.ports[1])
-        # The same credentials again are a stale password, not a guess: they are no new try, and excuse a refusal.
-        askers, (_, fresh) = self._new_tokens(mark.LOGIN_TRY, self._services.credentials, shift=32)
-        guesses = np.bincount(askers[fresh], minlength=len(rows))
-        refusals = self._sum_of_few(rows.packets.refusals) - np.bincount(askers[~fresh], minlength=len(rows))
+        guesses, refusals = self._guesses_and_refusals
         logins = begins_login + guesses - self.marked(mark.LOGIN_ACCEPTED)
         unserved = speaks & is_open & (rows.parts_so_far >> 8 & DATA == 0)
         at = np.flatnonzero(unserved | ((opened | refusals | logins) != 0))
@@ -52,16 +51,33 @@ class Services(States):
         return self._spread(at, np.maximum(totals, 0))
 
     @cached_property
+    def _guesses_and_refusals(self) -> tuple[Column, Column]:
+        """The same credentials again are a stale password, not a guess: they are no new try, and excuse a refusal."""
+        askers, (_, fresh) = self._new_tokens(mark.LOGIN_TRY, self._services.credentials, shift=32)
+        guesses, repeats = (np.bincount(askers[these], minlength=len(self.rows)) for these in (fresh, ~fresh))
+        return guesses, self._sum_of_few(self.rows.packets.refusals) - repeats
+
+    @cached_property
+    def shell_logins_refused(self) -> Column:
+        """By any host: a worm tries one password on each."""
+        rows, (_, refusals) = self.rows, self._guesses_and_refusals
+        at = (refusals != 0).nonzero()[0]
+        at = at[_SHELL_PORTS.take(rows.ports[1].take(at))]
+        return np.maximum(
+            self._add(self._services.refusals, at, key_of(rows.hosts[0].take(at)), refusals.take(at))[0], 0
+        )
+
+    @cached_property
     def web_use(self) -> Column:
-        """Distinct paths asked for, error replies, and requests that hold an injection."""
+        """Distinct paths asked for, error replies, requests that hold an injection, and pages found."""
         rows = self.rows
         _, marks, owners = self._marked_packets
-        at = np.unique(owners[marks & (mark.HTTP_REQUEST | mark.HTTP_ERROR | mark.INJECTION) != 0])
+        at = distinct(owners[marks & (mark.HTTP_REQUEST | mark.HTTP_ERROR | mark.HTTP_FOUND | mark.INJECTION) != 0])
         askers, fresh = self._new_tokens(mark.HTTP_REQUEST, self._services.paths, shift=0)
         counted = (
             askers[fresh[0]],
             askers[fresh[1]],
-            *(owners[marks & bit != 0] for bit in (mark.HTTP_ERROR, mark.INJECTION)),
+            *(owners[marks & bit != 0] for bit in (mark.HTTP_ERROR, mark.INJECTION, mark.HTTP_FOUND)),
         )
         amounts = (np.bincount(np.searchsorted(at, these), minlength=len(at)) for these in counted)
         counts = self._services.web.add(self._client_and_service(at), rows.second.take(at), *amounts)
