@@ -1,5 +1,6 @@
 """Addresses as the columns hold them, and as people write them."""
 
+import os
 from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
@@ -12,11 +13,12 @@ from peewit.decode.packets import IPV4_MAPPED
 # The high half of the stand-in for a sender that has no address yet. The low half is its MAC.
 NO_ADDRESS = 0x0100 << 48  # 100::/64 is set aside for discarding (RFC 6666)
 _LOW = (1 << 64) - 1
-_FOLD = np.uint64(0x9E3779B97F4A7C15)
+# Secret, or anyone could make up IPv6 addresses that count as one, or as another device's.
+_FOLD = np.uint64(int.from_bytes(os.urandom(8)) | 1)
 
 
 def folded(high: Column, low: Column) -> Column:
-    """One word for an address. IPv4 keeps its low half."""
+    """One word for an address. IPv4 keeps its low half; for IPv6 it differs between processes."""
     is_ipv6 = high != 0
     if not (count := np.count_nonzero(is_ipv6)):
         return low

@@ -1,13 +1,13 @@
 """Wires the stages together: frames in, alerts out. It does no I/O and reads no clock."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from peewit.capture.frames import Frames
-from peewit.columns import SECOND, Column
+from peewit.columns import SECOND
 from peewit.detect.detectors import Detectors
 from peewit.detect.habits import SavedHabits
 from peewit.detect.model import Model
@@ -15,7 +15,6 @@ from peewit.detect.mqtt.subscribers import SavedSubscribers
 from peewit.detect.settings import DetectionSettings
 from peewit.detect.verdict import Host, Kind
 from peewit.features.extractor import Step
-from peewit.features.table import feature_table
 from peewit.incidents.alert import Alert, Party
 from peewit.incidents.reporter import Reporter
 from peewit.incidents.settings import IncidentSettings, Rule
@@ -189,7 +188,3 @@ class Pipeline:
         self._detectors.mqtt.subscribers.restore(checked.subscribers)
         self._names.restore(checked.names)
         self._saved_broker, self._watcher = checked.broker, None
-
-
-def feature_tables(source: Iterable[Frames], settings: DetectionSettings) -> Iterator[dict[str, Column]]:
-    return (feature_table(step.context) for step in Intake(settings).steps(source))

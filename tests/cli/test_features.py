@@ -2,9 +2,8 @@ import csv
 import json
 
 from peewit.capture.files import CaptureFiles
-from peewit.detect.settings import DetectionSettings
-from peewit.pipeline import feature_tables
 from support.command import peewit
+from support.traffic import feature_tables
 
 
 def rows_of(text):
@@ -14,7 +13,7 @@ def rows_of(text):
 def test_the_csv_holds_the_extractors_values_exactly(scan, tmp_path):
     result = peewit("features", scan, "--stats", tmp_path / "stats")
     rows = rows_of(result.stdout)
-    tables = list(feature_tables(CaptureFiles([scan]), DetectionSettings()))
+    tables = list(feature_tables(CaptureFiles([scan])))
     assert (result.returncode, result.stderr, len(rows)) == (0, "", 1000)
     assert list(rows[0]) == list(tables[0])
     for name, first in tables[0].items():

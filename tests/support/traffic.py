@@ -8,7 +8,9 @@ import numpy as np
 
 from peewit.detect.model import load_model
 from peewit.detect.settings import DetectionSettings
-from peewit.pipeline import Pipeline, feature_tables
+from peewit.features.table import feature_table
+from peewit.intake import Intake
+from peewit.pipeline import Pipeline
 from support.capture_files import START, frames_of, pcap
 
 GATEWAY, GATEWAY_MAC, BROADCAST = "192.168.1.1", "02:00:00:00:01:01", "ff:ff:ff:ff:ff:ff"
@@ -140,11 +142,15 @@ def incidents_of(*parts, pipeline=None):
     return [(alert.category, alert.source.ip) for alert in alerts if alert.state == "open"]
 
 
+def feature_tables(source):
+    return (feature_table(step.context) for step in Intake(DetectionSettings()).steps(source))
+
+
 def rows_of(records, size=20_000, link=1):
     """The feature rows, as dictionaries."""
     return [
         dict(zip(table, row, strict=True))
-        for table in feature_tables(batches(records, size, link), DetectionSettings())
+        for table in feature_tables(batches(records, size, link))
         for row in zip(*(column.tolist() for column in table.values()), strict=True)
     ]
 

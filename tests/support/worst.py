@@ -25,7 +25,7 @@ class Noise(NamedTuple):
     rate: int = 20_000  # packets a second
     addresses: int = 1 << 24  # how many different ones ADDRESS becomes
     clock_jumps: bool = False
-    colliding: bool = False  # SIX and OTHER_SIX fold to the scanner's and the victim's word
+    colliding: bool = False  # with this process's keys, SIX and OTHER_SIX fold to the scanner's and the victim's word
 
 
 def _talk(client, port, server_port, *turns):
@@ -77,7 +77,8 @@ def _fillings(noise, count, rng):
 
     def colliding_with(address):
         high = rng.integers(0, 1 << 48, count, np.uint64) | np.uint64(0xFD00 << 48)
-        return np.hstack([_bytes_of(high, 8), _bytes_of(folded(high, np.uint64(parse_address(address))), 8)])[:, 2:]
+        low = folded(high, np.full(count, parse_address(address), np.uint64))
+        return np.hstack([_bytes_of(high, 8), _bytes_of(low, 8)])[:, 2:]
 
     sources = rng.integers(0, noise.addresses, count)
     return {

@@ -1,0 +1,47 @@
+"""A short run of `worst_campaign.py`, whose longer one also holds each kind to the budget."""
+
+import sys
+
+import pytest
+
+from support.worst import CLIENT, NOISES, replay, write_noise
+
+PACKETS = 120_000  # more than a round, so the tables fill and are trimmed
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads its peak memory from /proc")
+
+
+@pytest.fixture(scope="module", params=NOISES)
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def outcome(kind, tmp_path_factory):
+    capture = write_noise(tmp_path_factory.mktemp("worst") / "noise.pcap", NOISES[kind], PACKETS)
+    yield replay(capture)
+    capture.unlink()
+
+
+def test_alerts_stay_few(kind, outcome, request):
+    if kind == "clock-jumps":
+        request.applymarker(pytest.mark.xfail(reason="each jump of a day closes the flood's incident", strict=True))
+    assert len(outcome.opened) <= 20
+
+
+def test_no_made_up_address_is_blamed_for_a_flood(outcome):
+    blamed = {alert["source"]["ip"] for alert in outcome.opened if alert["category"] == "dos"}
+    assert blamed <= {CLIENT, "0.0.0.0"}  # DHCP requests all come from that
+
+
+def test_a_scan_beside_it_is_caught(kind, outcome, request):
+    if kind == "scanners":
+        request.applymarker(pytest.mark.xfail(reason="it joins the incident that further scanners share", strict=True))
+    assert outcome.caught_the_scan
+
+
+@pytest.mark.parametrize("kind", ["forged-flood-8000", "ipv6-pairs", "arp-claims", "scanners"])
+def test_memory_levels_off(kind, tmp_path):
+    short, long = (replay(write_noise(tmp_path / "noise.pcap", NOISES[kind], PACKETS * times)) for times in (2, 6))
+    (tmp_path / "noise.pcap").unlink()
+    assert long.megabytes < short.megabytes + 12
