@@ -2,9 +2,12 @@
 
 import json
 import re
+import runpy
 from pathlib import Path
 
 from peewit.config.schema import NEED_RESTART, Config
+from peewit.detect.model import load_model
+from peewit.features.catalogue import CATALOGUE
 from peewit.incidents.alert import Alert, Evidence, Party
 from peewit.incidents.settings import Rule
 from peewit.outputs.health import Health
@@ -39,6 +42,16 @@ def fields_table(*models: type) -> str:
     return table(["Field", "Meaning"], rows)
 
 
+def features_table() -> str:
+    used = load_model("default").metadata.features
+    rows = [[f"`{one.name}`", one.unit, one.meaning, "yes" * (one.name in used)] for one in CATALOGUE.values()]
+    return table(["Feature", "Unit", "Meaning", "In `default`"], rows)
+
+
+def limits_table() -> str:
+    return table(["", "What", "Limit", "Beyond it"], runpy.run_path(str(DOCS / "limits.py"))["rows"]())
+
+
 def generated() -> dict[Path, str]:
     """What each file should hold."""
     tables = {
@@ -46,9 +59,11 @@ def generated() -> dict[Path, str]:
         "alert": fields_table(Alert, Party, Evidence),
         "rule": fields_table(Rule),
         "health": fields_table(Health),
+        "features": features_table(),
+        "limits": limits_table(),
     }
     files = {}
-    for page in (DOCS / "configuration.md", DOCS / "alerts.md", DOCS / "incidents.md"):
+    for page in DOCS.glob("*.md"):
         files[page] = re.sub(
             r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
             lambda found: found[1] + tables[found[2]] + found[3],

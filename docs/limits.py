@@ -1,0 +1,113 @@
+"""The rows of limits.md. In braces stands a constant of `peewit`, or of `peewit_trainer` after `trainer.`."""
+
+import re
+from pkgutil import resolve_name
+
+REFUSED = "Refused"
+LIMITS = {
+    "Captures": [
+        ("A pcap packet", "{capture.records:LARGEST_PACKET MB}", "Refused, after the packets before it"),
+        ("A pcapng block", "{capture.records:LARGEST_RECORD MB}", "Likewise"),
+        ("Interfaces in a pcapng section", "{capture.pcapng:MOST_INTERFACES}", "Likewise"),
+        (
+            "Decompressed size",
+            "{capture.stream:FREE_EXPANSION MB} plus {capture.stream:MOST_EXPANSION} times the compressed size",
+            "Likewise",
+        ),
+        ("Memory to decompress xz", "{capture.stream:XZ_MEMORY MB}, enough for `xz -9`", REFUSED),
+        ("Live interfaces", "{capture.live:MOST_INTERFACES}", REFUSED),
+        ("Frames that wait in the kernel", "{capture.rings:RING_MEMORY MB} for all interfaces", "Counted as `dropped`"),
+    ],
+    "Packets": [
+        ("Link headers and tags on one packet", "Fewer than {decode.link:MOST_WRAPPERS}", "Counted as `undecoded`"),
+        ("Tunnels inside one another", "{decode.decoder:MOST_TUNNELS}", "Likewise, and analysed as the last tunnel"),
+        ("GRE tunnels remembered", "{decode.tunnels:MOST_GRE_TUNNELS}", "Their UDP may count as the tunnel itself"),
+        ("IPv6 extension headers", "{decode.network:MOST_EXTENSIONS}", "Analysed without ports"),
+        ("Frames through Scapy", "{decode.rare:MOST_A_SECOND} a second", "Counted as `undecoded`"),
+        ("Bytes read of a payload", "{decode.text:KEPT_BYTES}", "Counted, but not read"),
+    ],
+    "Detection": [
+        ("Packets in one window", "{features.windows:FULL_SECOND}", "The second is judged in parts"),
+        ("Flows in one window", "{features.grouping:BUSY_WINDOW}", "Crowds of light flows become a weighted sample"),
+        ("Flows remembered", "{features.flows:MOST_FLOWS}", "Unanswered ones are forgotten first"),
+        ("Devices with a baseline", "{detect.baseline:MOST_DEVICES}", "Further ones get none until one falls idle"),
+        ("Device names", "{names.book:MOST_KEPT}", "The oldest are forgotten"),
+        ("Announcements of names", "{names.book:MOST_A_SECOND} a second", "Passed over"),
+        ("A device's name", "{names.announcements:LONGEST} characters", "Cut; in the configuration, refused"),
+        ("Open incidents of one kind", "{incidents.tracker:MOST_OPEN}", "Further attackers share one"),
+        ("Hosts on one side of an incident", "{incidents.incident:MOST_HOSTS}", "`count` is an estimate"),
+    ],
+    "MQTT": [
+        ("Connections followed", "{decode.mqtt.reader:MOST_STREAMS}", "A forgotten one is joined again midway"),
+        (
+            "Connections followed outside `mqtt_ports`",
+            "{decode.mqtt.ports:MOST_ELSEWHERE}",
+            "The oldest is no longer read as MQTT",
+        ),
+        ("A client id or topic in an alert", "{detect.mqtt.names:LONGEST_SHOWN} characters", "Cut"),
+        ("Client ids watched for fights", "{detect.mqtt.rivals:MOST_IDS}", "The oldest are forgotten"),
+        ("Bytes of a payload that a subscriber reads", "{watch.traffic:HEAD}", "Counted, but not read"),
+        ("Bytes that tell topics apart", "{watch.traffic:LONGEST_TOPIC}", "They count as one topic"),
+        ("Topics told apart", "{watch.traffic:MOST_TOPICS} a second", "Their messages are only counted"),
+        ("Topics known as not new", "{watch.census:MOST_NAMES} to twice that", "The older half is forgotten"),
+        ("Topics with habits", "{watch.topics:MOST_HABITS}", "The least used make room"),
+        ("Lines of the broker's log", "{watch.traffic:MOST_LOG_LINES} a second", "Passed over"),
+    ],
+    "Files": [
+        ("A model", "{detect.model:MAX_MODEL_BYTES MB}", REFUSED),
+        ("The configuration", "{config.load:MAX_FILE_BYTES MB}", REFUSED),
+        ("The broker's password", "{outputs.mqtt.login:MAX_PASSWORD_BYTES} bytes", REFUSED),
+        ("Allow rules", "{incidents.settings:MOST_RULES} in the configuration, and as many by `allow`", REFUSED),
+        ("A manifest", "{labels.manifest:MAX_FILE_BYTES MB}", REFUSED),
+        ("A state file", "{service.state:MAX_FILE_BYTES MB}", "Counts as damaged"),
+    ],
+    "Outputs": [
+        ("Alerts that wait on disk", "`spool_limit`", "Updates, then low severities, are discarded and counted"),
+        ("Alerts that wait without a disk", "{outputs.mqtt.spool:MOST_IN_MEMORY}", "Likewise"),
+        ("Incidents on the `incidents` topic", "{outputs.mqtt.publisher:MOST_LISTED}", "The least severe are left out"),
+        ("A message to the broker", "What an MQTT 5 broker states", "Held back, and health says so"),
+        ("History", "Two files of {outputs.history:FILE_BYTES MB}", "The older is dropped"),
+        ("Packets in an evidence file", "{outputs.evidence:MOST_PACKETS}", "Left out"),
+        ("Packets remembered for evidence", "{evidence.recorder:MOST_KEPT}", "The oldest are forgotten"),
+        (
+            "A report",
+            "{report.page:MOST_INCIDENTS} incidents and {report.page:MOST_DEVICES} devices",
+            "Left out, and the page says so",
+        ),
+        (
+            "`peewit watch`",
+            "{board.state:MOST_SENSORS} sensors and {board.state:MOST_INCIDENTS} incidents",
+            "The oldest are forgotten",
+        ),
+        ("A message to `peewit watch`", "{board.feed:LARGEST_MESSAGE MB}", "Passed over"),
+    ],
+    "Trainer": [
+        ("Columns of a table", "{trainer.data.files:MOST_COLUMNS}", REFUSED),
+        ("A row", "{trainer.data.files:LONGEST_ROW MB}", REFUSED),
+        (
+            "Different words in a column",
+            "{trainer.data.vocabulary:MOST_WORDS}",
+            "It counts as an identifier; as the label, refused",
+        ),
+        (
+            "Rows held (`--max-rows`)",
+            "{trainer.names:MAX_ROWS}; in `compare`, {trainer.cli.parser:COMPARED_ROWS}",
+            "A stratified sample is held",
+        ),
+        ("A model to evaluate", "{trainer.models.saved:LARGEST_MODEL MB}", REFUSED),
+    ],
+}
+
+
+def _value(found: re.Match[str]) -> str:
+    name, in_megabytes = found.groups()
+    value = resolve_name(f"peewit_{name}" if name.startswith("trainer.") else f"peewit.{name}")
+    return f"{value / (1 << 20):,g} MB" if in_megabytes else f"{value:,}"
+
+
+def rows() -> list[list[str]]:
+    return [
+        [f"**{part}**" * (number == 0), what, re.sub(r"\{(\S+)( MB)?\}", _value, limit), beyond]
+        for part, limits in LIMITS.items()
+        for number, (what, limit, beyond) in enumerate(limits)
+    ]
