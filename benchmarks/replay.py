@@ -24,7 +24,7 @@ LIBRARY = "import sys, peewit; print(len(list(peewit.replay(sys.argv[1]))))"
 BARE_IMPORT = """import os
 os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1")
 import numpy, onnxruntime, river.stats
-from pydantic import BaseModel"""
+from pydantic import BaseModel, Field"""
 HEADER = struct.pack("<IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, 262144, 1)
 SCANNER = "10.99.99.99"
 
@@ -40,6 +40,10 @@ class Job(NamedTuple):
 
 
 def measure(job: Job) -> Cost:
+    for path in (part for part in (*job.command, job.piped) if isinstance(part, Path) and part.is_file()):
+        with path.open("rb", buffering=0) as file:  # into the kernel's cache, or the first to run would pay for that
+            while file.read(1 << 22):
+                pass
     feeder = subprocess.Popen(["cat", job.piped], stdout=subprocess.PIPE) if job.piped else None
     with tempfile.NamedTemporaryFile("r") as report:
         # GNU time, because a child of this process would inherit its peak memory.
@@ -149,9 +153,8 @@ def against_peers(loads: Path, runs: int, scratch: str, nfstream: bool) -> None:
 def against_itself(loads: Path, runs: int, scratch: str) -> None:
     mixed = loads / "mixed.pcap"
     manifest = Path(scratch, "manifest.csv")
-    manifest.write_text(
-        f"path,category,attackers\n{rewritten(mixed, 'scan', with_scan).resolve()},recon,{SCANNER}\n{mixed.resolve()},benign,\n"
-    )
+    scanned = rewritten(mixed, "scan", with_scan).resolve()
+    manifest.write_text(f"path,category,attackers\n{scanned},recon,{SCANNER}\n{mixed.resolve()},benign,\n")
     near = "at most 1.3 times as long"
     forms = {
         "pcapng": (replay(converted(mixed)), near),
@@ -197,9 +200,8 @@ def check_nothing_is_skipped(loads: Path, scratch: str) -> None:
         lines = subprocess.run(list(map(str, job.command)), capture_output=True, check=True).stdout.splitlines()
         caught = any(json.loads(line)["source"]["ip"] == SCANNER for line in lines)
         counts = json.loads(stats.read_text())
-        print(
-            f"`{name}`: {counts['packets']:,} packets, {counts['shed']} shed; the scan laid into it is {'caught' if caught else 'MISSED'}"
-        )
+        outcome = "caught" if caught else "MISSED"
+        print(f"`{name}`: {counts['packets']:,} packets, {counts['shed']} shed; the scan laid into it is {outcome}")
 
 
 def main() -> None:

@@ -130,10 +130,9 @@ class ArpCheck:
             return len(claim.aimed) >= len(theirs.aimed)
         # A host with two interfaces on one link answers for both its addresses on both, and only when asked.
         mirrored = (claim.came_from or 0, claim.rival) in self._claims
-        mirrored |= not claim.pushes and not self._is_gateway(address, claim)
         insists = len(claim.takings) >= REPEATS or (len(claim.pushes) >= REPEATS and claim.returns > 0)
         louder = (len(claim.pushes), not claim.defends) > (len(theirs.pushes), claim.defends)
-        return insists and louder and not mirrored
+        return insists and louder and not mirrored and (bool(claim.pushes) or self._is_gateway(address, claim))
 
     def _is_gateway(self, address: int, claim: _Claim) -> bool:
         return self._network.routes(Host(address, claim.rival), claim.last)

@@ -18,6 +18,7 @@ from peewit.keys import Groups, Spans, changes, distinct, key_of
 
 MOST_SUBJECTS = 32  # verdicts of one kind in a second; the smaller ones beyond are gathered into one
 MOST_HOSTS = 512  # listed on a side of a verdict
+_STAND_INS = 32
 _MOST_PORTS = 8
 _PACKETS_A_VOTE = 50  # a heavy row is more evidence than a light one
 _MOST_FINDINGS = 4
@@ -133,13 +134,16 @@ def _side(context: Context, end: int, at: Column, packets: Column) -> Side:
     # A host with one row in a sampled crowd stands for as many hosts as that row does for flows.
     stands_for = np.where(flows == 1, rows.weight.take(at.take(first)), 1)
     ranked = np.lexsort((first, -sums))
-    listed = ranked[:MOST_HOSTS]
-    stands_for[listed[-1]] += stands_for.take(ranked[MOST_HOSTS:]).sum()
-    shown = at.take(first.take(listed))
+    # The busiest are listed as they are, and the rest by a few that stand for them.
+    busiest = min(len(ranked), MOST_HOSTS if stands_for.max() == 1 else _STAND_INS)
+    step = (len(ranked) - busiest) // _STAND_INS + 1
+    listed = np.append(np.arange(busiest), np.arange(busiest, len(ranked), step))
+    sums, stands_for = (np.add.reduceat(column.take(ranked), listed) for column in (sums, stands_for))
+    shown = at.take(first.take(ranked.take(listed)))
     addresses = map(whole, rows.highs[end].take(shown).tolist(), rows.lows[end].take(shown).tolist())
     hosts = list(map(Host, addresses, rows.macs[end].take(shown).tolist()))
-    crowd = {host: count for host, count in zip(hosts, stands_for.take(listed).tolist(), strict=True) if count > 1}
-    return Side(Counter(dict(zip(hosts, sums.take(listed).tolist(), strict=True))), crowd)
+    crowd = {host: count for host, count in zip(hosts, stands_for.tolist(), strict=True) if count > 1}
+    return Side(Counter(dict(zip(hosts, sums.tolist(), strict=True))), crowd)
 
 
 def _busiest(ports: Column, packets: Column) -> Counter[int]:

@@ -30,7 +30,7 @@ class Step:
 
     def end_of(self, second: int) -> int:
         """The clock when this second's window closed: early, if it was the one cut short."""
-        return (second + 1) * SECOND if second <= self.through else int(self.context.rows.packets.clock[-1])
+        return (second + 1) * SECOND if second <= self.through else int(self.packets.clock[-1])
 
 
 class Extractor:
@@ -86,11 +86,11 @@ class Extractor:
         return stretch, grouped
 
     def _step(self, stretch: Stretch, grouped: Grouped) -> Step:
-        packets, (grouping, held, twins) = stretch.packets, grouped
+        packets, (in_rows, grouping, held, twins) = stretch.packets, grouped
         self._windows.done(stretch, len(grouping.by_time), packets[held])
         arrived = packets[stretch.held :]
         notes = [(row, self.mqtt.notes.popleft()) for row in (arrived.marks & NOTED != 0).nonzero()[0].tolist()]
         packets.marks[twins] = packets.messages[twins] = 0  # so that no check sees them
         notes = [(row, note) for row, note in notes if arrived.marks[row]]
-        context = Context(self._flows.follow(packets, grouping), self._memory)
+        context = Context(self._flows.follow(in_rows, grouping), self._memory)
         return Step(arrived, context, stretch.through - stretch.cut_short, stretch.ends_round, notes)

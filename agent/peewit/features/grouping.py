@@ -40,6 +40,7 @@ class Grouping:
 
 
 class Grouped(NamedTuple):
+    packets: Observed  # those that the grouping refers to
     grouping: Grouping
     held: Column  # the packets that must wait for the next window
     twins: Column  # second sightings, which are in no row
@@ -58,7 +59,8 @@ def group(stretch: Stretch) -> Grouped:
     held = np.sort(order.take(_ranges(starts[waits], sizes[waits])))
     weights, windows = (~waits).astype(np.int32), _numbered(seconds)
     for window in (np.bincount(windows) > BUSY_WINDOW).nonzero()[0]:
-        _thin(packets, first, ((windows == window) & (sizes <= LIGHT_FLOW) & ~waits).nonzero()[0], weights)
+        light = (windows == window) & (sizes <= LIGHT_FLOW) & ~waits
+        weights[light] = _thinned(packets, first[light])
 
     kept = (weights != 0).nonzero()[0]
     starts, sizes, first = starts.take(kept), sizes.take(kept), first.take(kept)
@@ -67,8 +69,10 @@ def group(stretch: Stretch) -> Grouped:
     by_time &= (1 << 20) - 1
     grouping = Grouping(order, starts, sizes, first, seconds.take(kept), weights.take(kept), by_time)
     if len(kept) * 4 < len(weights):
-        grouping.order, grouping.starts = grouping.members(np.arange(len(kept)))
-    return Grouped(grouping, held, twins)
+        # Most of a flood's packets have no row, and need not be carried further.
+        members, grouping.starts = grouping.members(np.arange(len(kept)))
+        packets, grouping.order, grouping.first = packets[members], np.arange(len(members)), grouping.starts
+    return Grouped(packets, grouping, held, twins)
 
 
 def _split_by_window(stretch: Stretch, order: Column, new_flow: Column) -> tuple[Column, Column]:
@@ -125,12 +129,13 @@ def _join_fragments(packets: Observed, twins: Column) -> None:
         column[rows[led]] = column.take(rows.take(leader[led]))
 
 
-def _thin(packets: Observed, first: Column, rows: Column, weights: Column) -> None:
-    """Keeps an even sample of each crowd among these rows, and gives it the weight of the whole crowd.
+def _thinned(packets: Observed, first: Column) -> Column:
+    """Weights for the rows that begin with these packets: an even sample of each crowd has that of the whole crowd.
 
     The narrowest crowds go first, so that a flood is gone before it can drag a scan beside it into a wider one.
     """
-    rows = _in_time_order(rows, first, len(packets))  # as the order of keys must not matter
+    weights = np.zeros(len(packets), np.int32)  # in time order, as the order of keys must not matter
+    weights[first] = 1
     for common in (
         ("dst_low", "dst_port"),  # a flood of one service
         ("src_low", "src_port"),  # its late replies
@@ -139,27 +144,19 @@ def _thin(packets: Observed, first: Column, rows: Column, weights: Column) -> No
         ("src_low",),
         (),
     ):
-        if len(rows) <= BUSY_WINDOW // 2:
-            return
-        at = first.take(rows)
+        pool = (weights != 0).nonzero()[0]
+        if len(pool) <= BUSY_WINDOW // 2:
+            break
         if len(common) < 2 and common != ("src_low",):
             # These crowds have many sources. One that sends several flows stands out, and is spared.
-            sources = Groups(key_of(packets.src_low.take(at)))
-            pool = rows[sources.unsort(sources.sizes.take(sources.index)) <= LIGHT_FLOW]
-            at = first.take(pool)
-        else:
-            pool = rows
-        keys = key_of(*(getattr(packets, name).take(at) for name in common or ("protocol",)))
+            sources = Groups(key_of(packets.src_low.take(pool)))
+            pool = pool[sources.unsort(sources.sizes.take(sources.index)) <= LIGHT_FLOW]
+        keys = key_of(*(getattr(packets, name).take(pool) for name in common or ("protocol",)))
         ordered = np.sort(keys)
-        for crowd in distinct(ordered[CROWD:][ordered[CROWD:] == ordered[:-CROWD]]):
+        crowded = ordered[CROWD:][ordered[CROWD:] == ordered[:-CROWD]]
+        for crowd in crowded[changes(crowded)]:
             _keep_every_nth(pool[keys == crowd], weights)
-        rows = rows[weights.take(rows) > 0]
-
-
-def _in_time_order(rows: Column, first: Column, packets: int) -> Column:
-    by_packet = np.full(packets, -1)
-    by_packet[first.take(rows)] = rows
-    return by_packet[by_packet >= 0]
+    return weights.take(first)
 
 
 def _keep_every_nth(crowd: Column, weights: Column) -> None:

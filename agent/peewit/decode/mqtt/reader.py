@@ -154,5 +154,6 @@ class MqttReader:
         if segment.from_client:
             self.streams.pop(segment.key, None)
             remember(self._closed, segment.key, (end, session), _MOST_CLOSED)
-        elif segment.flags & RST and self.streams.pop(segment.reverse_key, None):
+        elif segment.flags & RST and segment.reverse_key in self.streams:
+            del self.streams[segment.reverse_key]
             remember(self._closed, segment.reverse_key, (segment.ack, session), _MOST_CLOSED)
