@@ -63,7 +63,7 @@ class Baselines:
     def __init__(self, network: Network, features: Sequence[str]) -> None:
         self._network, self.features = network, features
         self._habits: dict[tuple[int, int], Habits] = {}
-        self._keys: Column | None = None  # a quick filter: true for the top bits of the keys of those devices' MACs
+        self._keys: Column | None = None  # a quick filter: true for the top bits of those devices' keys, and their MACs'
         self._summaries: dict[tuple[int, int], _Summary] = {}
         self._watched = 0  # periods
         self._period: int | None = None  # the last that had traffic
@@ -85,17 +85,18 @@ class Baselines:
 
     def _activity(self, context: Context, at: Column) -> Activity:
         """What the devices that are or can be tracked did in these rows."""
-        rows, parts = context.rows, []
+        rows, parts, full = context.rows, [], len(self._habits) >= MOST_DEVICES
         for end, acted in enumerate((rows.parts & 0xFF != 0, (rows.parts >> 8 != 0) & context.answered)):
             row = at[acted.take(at)]
-            if len(self._habits) >= MOST_DEVICES:
-                row = row[self._may_be_tracked(rows.macs[end].take(row))]
+            if full:
+                row = row[self._may_be_tracked(key_of(rows.macs[end].take(row)))]
             mac, high, low = (ends[end].take(row) for ends in (rows.macs, rows.highs, rows.lows))
             key = key_of(mac, low * ((high == 0) | (mac == 0)))
             parts.append(Activity(rows.second.take(row), row, key, mac, high, low, np.full(len(row), end == 0)))
         activity = Activity.join(parts)
-        inside = self._network.inside(activity.high, activity.low, activity.second).nonzero()[0]
-        return activity[inside.take(activity.row.take(inside).argsort(kind="stable"))]
+        wanted = self._network.inside(activity.high, activity.low, activity.second)
+        at = (wanted & self._may_be_tracked(activity.key) if full else wanted).nonzero()[0]
+        return activity[at.take(activity.row.take(at).argsort(kind="stable"))]
 
     def observe(self, context: Context, values: Column, at: Column) -> None:
         """Takes in rows that lie within one period. Any earlier period must have been ended."""
@@ -145,11 +146,12 @@ class Baselines:
             if (summary := summaries.get(device)) and len(summary.uploads) < _MOST_PEERS:
                 summary.uploads[high << 64 | low] += size
 
-    def _may_be_tracked(self, macs: Column) -> Column:
+    def _may_be_tracked(self, keys: Column) -> Column:
         if self._keys is None:
+            macs, addresses = np.array(list(self._habits), np.uint64).T
             self._keys = np.zeros(1 << 16, bool)
-            self._keys[key_of(np.array([mac for mac, _ in self._habits], np.uint64)) >> np.uint64(48)] = True
-        return self._keys.take((key_of(macs) >> np.uint64(48)).view(np.int64))
+            self._keys[np.append(key_of(macs), key_of(macs, addresses)) >> np.uint64(48)] = True
+        return self._keys.take((keys >> np.uint64(48)).view(np.int64))
 
     def _summary_of(self, host: Host, time: int) -> _Summary | None:
         device = _device_of(host)

@@ -60,7 +60,7 @@ class Classifier:
         return verdicts
 
     def _by_kind(self, probabilities: Column) -> Column:
-        return (probabilities[:, :, None] * self._classes_of_kind).sum(axis=1)
+        return np.einsum("rc,ck->rk", probabilities, self._classes_of_kind)
 
     def _of_second(self, step: Step, values: Column, number: int, at: Column, chances: Column) -> list[Verdict]:
         # A flood has one victim and any number of sources. Everything else has one attacker.
@@ -134,8 +134,8 @@ def _side(context: Context, end: int, at: Column, packets: Column) -> Side:
     # A host with one row in a sampled crowd stands for as many hosts as that row does for flows.
     stands_for = np.where(flows == 1, rows.weight.take(at.take(first)), 1)
     ranked = np.lexsort((first, -sums))
-    # The busiest are listed as they are, and the rest by a few that stand for them.
-    busiest = min(len(ranked), MOST_HOSTS if stands_for.max() == 1 else _STAND_INS)
+    # Of a large crowd the busiest are listed as they are, and the rest by a few that stand for them.
+    busiest = len(ranked) if stands_for.sum() <= MOST_HOSTS else min(len(ranked), _STAND_INS)
     step = (len(ranked) - busiest) // _STAND_INS + 1
     listed = np.append(np.arange(busiest), np.arange(busiest, len(ranked), step))
     sums, stands_for = (np.add.reduceat(column.take(ranked), listed) for column in (sums, stands_for))
