@@ -2,9 +2,11 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from peewit.incidents.tracker import MOST_OPEN
+from support.capture_files import START, frames_of
 from support.traffic import (
     GATEWAY,
     GATEWAY_MAC,
@@ -279,3 +281,16 @@ def test_a_gallery_with_many_missing_pictures_is_no_walk():
 def test_a_slow_sweeps_summary_counts_all_its_hosts():
     first = alerts_of([(4 * n, arp(1, ATTACKER, f"192.168.1.{100 + n}")) for n in range(40)])[0]
     assert first.summary == f"{ATTACKER} probed {first.evidence[0].value} hosts by ARP"
+
+
+def test_a_download_cut_off_before_its_tcp_flags_is_no_flood():
+    frames = [tcp(FAR, 80, VICTIM, 50000, "A", bytes(1400), seq=1400 * n, ack=7) for n in range(600)]
+    cut = frames_of([frame[:40] for frame in frames], lengths=1454, times=START + np.arange(600) * 2_000_000)
+    pipeline = new_pipeline()
+    assert pipeline.feed(cut) + pipeline.finish() == []
+
+
+def test_a_web_scan_of_which_only_the_requests_were_kept_is_no_flood():
+    requests = (b"GET /%d%s HTTP/1.1\r\n\r\n" % (n, b"" if n % 9 else b"/../../etc/passwd") for n in range(700))
+    records = [(n / 350, tcp(ATTACKER, 40000 + n, VICTIM, 80, "PA", request)) for n, request in enumerate(requests)]
+    assert incidents_of(records) == [("web", ATTACKER)]

@@ -114,7 +114,8 @@ def describe(flow, second, packets, is_new):
     from_service = flow.client[1] in SERVICE_PORTS and port >= 1024
     like_reply = not flow.sent & {"open", "odd"} and (from_service or "plain" not in flow.sent)
     client_bytes = sum(len(packet.payload) for packet in mine)
-    stray = 0 if established or (answered and protocol == "udp") else len(mine)
+    asked = [packet.payload for packet in mine if is_tcp and packet.payload.startswith(b"GET /")]
+    stray = 0 if established or asked or (answered and protocol == "udp") else len(mine)
     if stray > 1 and protocol == "udp" and client_bytes >= 100 * stray:
         counts_up = continuing * 3 >= stray and (stray < 1000 or not refused)
         steady = 20 <= stray < 3000 and not refused and (stray < 1000 or changing * 2 >= stray)
@@ -126,7 +127,6 @@ def describe(flow, second, packets, is_new):
     )
     probe = probe and not (is_tcp and flow.sent & {"data", "close"}) and not ip_address(flow.server[0]).is_multicast
 
-    asked = [packet.payload for packet in mine if is_tcp and packet.payload.startswith(b"GET /")]
     statuses = [int(packet.payload[9:12]) for packet in theirs if packet.payload.startswith(b"HTTP/")]
     replies = [packet.payload[:4] for packet in theirs]
     credentials = [packet.payload for packet in mine if port == 21 and packet.payload[:5] in (b"USER ", b"PASS ")]

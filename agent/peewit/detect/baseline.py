@@ -63,7 +63,9 @@ class Baselines:
     def __init__(self, network: Network, features: Sequence[str]) -> None:
         self._network, self.features = network, features
         self._habits: dict[tuple[int, int], Habits] = {}
-        self._keys: Column | None = None  # a quick filter: true for the top bits of those devices' keys, and their MACs'
+        self._keys: Column | None = (
+            None  # a quick filter: true for the top bits of those devices' keys, and their MACs'
+        )
         self._summaries: dict[tuple[int, int], _Summary] = {}
         self._watched = 0  # periods
         self._period: int | None = None  # the last that had traffic

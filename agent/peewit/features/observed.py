@@ -21,6 +21,7 @@ REFUSE = 32  # RST, or an ICMP "unreachable"
 ODD = 64  # TCP flags that no conversation has
 EXCUSED = 128  # shows that silence proves nothing: the packet expired on its way, or the flow is a one-way stream
 
+_MOST_OPTION_BYTES = 40
 _EXPIRED = {ICMP: (11,), ICMP6: (2, 3)}
 _UNREACHABLE = {ICMP: (3,), ICMP6: (1,)}
 
@@ -63,11 +64,19 @@ def observe(packets: Packets, payloads: Payloads, marks: Marks, clock: Column) -
     flow, side = _flow_key(source, packets.src_port, destination, packets.dst_port, packets.protocol)
     part = _PARTS.take(packets.protocol.clip(0, 255) * np.uint16(256) | packets.flags)
     errors = ((part & (REFUSE | EXCUSED) != 0) & (packets.protocol != TCP)).nonzero()[0]
+    if len(odd := (part == ODD).nonzero()[0]):
+        part[odd[_lost_its_flags(packets, payloads, odd)]] = PLAIN | EXCUSED
     part |= (packets.payload_length > 0).view(np.uint8) * (part & PLAIN) * np.uint8(DATA // PLAIN)
     observed = Observed(**vars(packets), **vars(marks), clock=clock, flow=flow, side=side, part=part)
     if len(errors):
         _join_quoted_flows(observed, payloads, errors, destination)
     return observed
+
+
+def _lost_its_flags(packets: Packets, payloads: Payloads, rows: Column) -> Column:
+    """Whether a very short snap length cut these segments off before their flags, though they carry data."""
+    blank = (packets.flags.take(rows) == 0) & (packets.ack.take(rows) == 0) & (payloads.captured.take(rows) == 0)
+    return blank & (packets.payload_length.take(rows) > _MOST_OPTION_BYTES)
 
 
 def _flow_key(

@@ -43,7 +43,8 @@ class Floods(States):
         """The client's packets, unless they are part of a conversation or a stream."""
         rows = self.rows
         datagrams = ~self.is_tcp & _CARRIES_DATA.take(rows.protocol)
-        stray = rows.client_count * ~(self.established | (self.answered & datagrams))
+        converses = self.established | (self.answered & datagrams) | (self.is_tcp & (self.requests > 0))
+        stray = rows.client_count * ~converses
         at = np.flatnonzero((stray > 1) & datagrams)
         at = at[rows.packets.fragment.take(rows.first.take(at)) == WHOLE]
         at = at[rows.payloads[0].take(at) >= _LEAST_STREAM_PAYLOAD * stray.take(at)]
