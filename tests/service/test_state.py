@@ -12,6 +12,8 @@ from peewit.service.state import LEARNED_FILE, OPEN_FILE, StateFolder, check_ver
 from support.alerts import make_alert
 from support.disk import full_disk
 
+HALF_A_LETTER = rb'{"version": 1, "learned": {"a": "\ud800"}}'
+
 
 def learned_in(path):
     found = []
@@ -74,7 +76,9 @@ def test_one_folder_serves_one_process(tmp_path):
     assert not is_held(tmp_path)
 
 
-@pytest.mark.parametrize("damage", [b"", b"\0" * 99, b'{"version":1,"lear', b"[]", b'{"version":"1"}', b"[" * 9999])
+@pytest.mark.parametrize(
+    "damage", [b"", b"\0" * 99, b'{"version":1,"lear', b"[]", b'{"version":"1"}', b"[" * 9999, HALF_A_LETTER]
+)
 def test_a_damaged_file_is_set_aside_with_a_warning(tmp_path, caplog, damage):
     (tmp_path / LEARNED_FILE).write_bytes(damage)
     assert learned_in(tmp_path) == []

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from peewit.config.schema import Config
 from peewit.errors import PeewitError
 from peewit.incidents.alert import Alert
@@ -50,7 +52,7 @@ def check_versions(path: Path) -> None:
 def read_stored(file: Path) -> Any:
     if file.stat().st_size > MAX_FILE_BYTES:
         raise ValueError("too large")
-    stored = json.loads(file.read_bytes())
+    stored = from_json(file.read_bytes())  # `json` would let through text that cannot be written again
     refuse_newer(file, stored["version"], FORMAT_VERSION)
     return stored
 
