@@ -4,8 +4,14 @@ import numpy as np
 
 from peewit.addresses import address_text, whole
 from peewit.columns import SECOND, Column
+from peewit.decode.packets import IPV4_MAPPED
 from peewit.features.catalogue import CATALOGUE
 from peewit.features.context import Context
+from peewit.keys import Groups, key_of
+
+_WRITTEN_AS = {"f": np.dtype(np.float32), "b": np.dtype(np.uint8)}
+_OCTETS = np.arange(256).astype(str).astype(object)
+_DOTTED = _OCTETS + "."
 
 
 def feature_table(context: Context) -> dict[str, Column]:
@@ -21,12 +27,18 @@ def feature_table(context: Context) -> dict[str, Column]:
     }
     for name, feature in CATALOGUE.items():
         column = feature.compute(context)
-        table[name] = column.astype(np.float32 if column.dtype.kind == "f" else np.int64)
+        table[name] = column.astype(_WRITTEN_AS.get(column.dtype.kind, column.dtype), copy=False)
     return table
 
 
 def _addresses(context: Context, end: int) -> Column:
     rows = context.rows
-    _, first, index = np.unique(rows.hosts[end], return_index=True, return_inverse=True)
-    halves = zip(rows.highs[end].take(first).tolist(), rows.lows[end].take(first).tolist(), strict=True)
-    return np.array([address_text(whole(*pair)) or "" for pair in halves], object).take(index)
+    hosts = Groups(key_of(rows.hosts[end]))
+    first = hosts.order.take(hosts.starts)
+    high, low = rows.highs[end].take(first), rows.lows[end].take(first)
+    # Most are IPv4, which is written many times faster in bulk.
+    a, b, c, d = low.astype(">u4").view(np.uint8).reshape(-1, 4).T
+    texts = _DOTTED.take(a) + _DOTTED.take(b) + _DOTTED.take(c) + _OCTETS.take(d)
+    others = ((high != 0) | (low >> 32 != IPV4_MAPPED >> 32)).nonzero()[0]
+    texts[others] = [address_text(whole(high[one], low[one])) or "" for one in others]
+    return texts.take(hosts.unsort(hosts.index))

@@ -10,6 +10,8 @@ from arro3.io import write_csv
 
 from peewit.columns import Column
 
+_ROWS_AT_ONCE = 4096
+
 
 def _as_arrow(column: Column) -> Array:
     if column.dtype.kind in "iuf":
@@ -21,8 +23,9 @@ def write_tables(tables: Iterable[Mapping[str, Column]], stream: BinaryIO) -> It
     """Writes the tables under the first one's header, and yields the number of rows in each."""
     for number, columns in enumerate(tables):
         table = Table.from_pydict({name: _as_arrow(column) for name, column in columns.items()})
-        text = io.BytesIO()  # Arrow would turn the stream's own errors, such as a closed pipe, into its own
-        write_csv(table, text, header=number == 0)
-        stream.write(text.getbuffer())
+        for first in range(0, table.num_rows or 1, _ROWS_AT_ONCE):
+            text = io.BytesIO()  # Arrow would turn the stream's own errors, such as a closed pipe, into its own
+            write_csv(table.slice(first, min(_ROWS_AT_ONCE, table.num_rows - first)), text, header=number == first == 0)
+            stream.write(text.getbuffer())
         stream.flush()
         yield table.num_rows
