@@ -21,6 +21,13 @@ TRAINER = [sys.executable, "-m", "peewit_trainer.cli"]
 NFSTREAM = """import sys, nfstream
 print(sum(1 for _ in nfstream.NFStreamer(sys.argv[1], statistical_analysis=True, n_dissections=0, n_meters=1)))"""
 LIBRARY = "import sys, peewit; print(len(list(peewit.replay(sys.argv[1]))))"
+EXTRACTION = """import sys
+from peewit.capture.files import CaptureFiles
+from peewit.detect.settings import DetectionSettings
+from peewit.features.catalogue import CATALOGUE, compute
+from peewit.intake import Intake
+for step in Intake(DetectionSettings()).steps(CaptureFiles(sys.argv[1:])):
+    compute(step.context, list(CATALOGUE))"""
 BARE_IMPORT = """import os
 os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1")
 import numpy, onnxruntime, river.stats
@@ -163,6 +170,7 @@ def against_itself(loads: Path, runs: int, scratch: str) -> None:
         "VLAN": (replay(rewritten(mixed, "vlan", in_vlan)), near),
         "In 1,000 files": (replay(*split(mixed, 10_000)), ""),
         "`peewit.replay()`": (Job([sys.executable, "-c", LIBRARY, mixed]), "as long"),
+        "Extracting every feature": (Job([sys.executable, "-c", EXTRACTION, mixed]), "as long"),
         "`peewit features`, with writing": (Job([*PEEWIT, "features", mixed]), ""),
     }
     for work, (job, goal) in forms.items():

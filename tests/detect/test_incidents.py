@@ -294,3 +294,18 @@ def test_a_web_scan_of_which_only_the_requests_were_kept_is_no_flood():
     requests = (b"GET /%d%s HTTP/1.1\r\n\r\n" % (n, b"" if n % 9 else b"/../../etc/passwd") for n in range(700))
     records = [(n / 350, tcp(ATTACKER, 40000 + n, VICTIM, 80, "PA", request)) for n, request in enumerate(requests)]
     assert incidents_of(records) == [("web", ATTACKER)]
+
+
+@pytest.mark.parametrize(("more", "expected"), [(b"X-a: b\r\n", [("dos", ATTACKER)]), (bytes(1400), [])])
+def test_fifty_requests_that_are_dragged_out_differ_from_as_many_uploads(more, expected):
+    records = []
+    for port in range(40000, 40050):
+        records += session(0, ATTACKER, port, VICTIM, 80, b"GET / HTTP/1.1\r\n", close=False)
+        records += [(0.1, tcp(VICTIM, 80, ATTACKER, port, "A"))]
+        records += [(at, tcp(ATTACKER, port, VICTIM, 80, "PA", more, seq=at)) for at in (10, 20)]
+    assert incidents_of(records) == expected
+
+
+def test_a_slow_search_for_telnet_across_the_internet_is_caught_in_two_minutes():
+    probes = [(3 * n, tcp(ATTACKER, 40000, f"203.{n}.0.9", 23, "S")) for n in range(39)]
+    assert [(alert.category, alert.source.ip) for alert in alerts_of(probes)[:1]] == [("mirai", ATTACKER)]

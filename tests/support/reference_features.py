@@ -68,6 +68,7 @@ class Flow:
     sent: set = field(default_factory=set)
     got: set = field(default_factory=set)
     streams: bool = False
+    stalled: bool = False
 
     def is_established(self):
         completed = "plain" in self.sent and bool("open" in self.sent or self.got & {"accept", "plain"})
@@ -97,6 +98,7 @@ def describe(flow, second, packets, is_new):
     mine = [packet for packet in packets if packet.source == flow.client]
     theirs = [packet for packet in packets if packet.source != flow.client]
     was_established, was_open, had_spoken = flow.is_established(), flow.is_open(), "data" in flow.sent
+    was_acknowledged = "plain" in flow.got
     sent_now = set().union(*(packet.part for packet in mine))
     got_now = set().union(*(packet.part for packet in theirs))
     flow.sent |= sent_now
@@ -134,6 +136,10 @@ def describe(flow, second, packets, is_new):
     connects = is_tcp and flow.has_handshake() and not was_established
     queries = len(mine) if protocol == "udp" and port in (53, 123) else 0
     speaks = is_tcp and flow.has_handshake() and "data" in sent_now
+    unserved = speaks and flow.is_open() and "data" not in flow.got
+    stalls = unserved and had_spoken and was_acknowledged and not flow.stalled
+    stalls = stalls and packets[0].time - flow.started >= 4 and client_bytes <= 200
+    flow.stalled |= stalls
     knocks = is_tcp and flow.sent - {"refuse"} == {"open"}
     waits = flow.sent == {"open"} and not flow.got and port == 443 and packets[0].time - flow.started >= 2.5
     probe = probe and not waits
@@ -176,8 +182,8 @@ def describe(flow, second, packets, is_new):
         "_stray_weight": 1 if knocks and refused else 12 if knocks and is_new else 4,
         "_found": sum(status // 100 == 2 for status in statuses),
         "_connects": connects,
-        "_opened": (is_tcp and flow.is_open()) - (is_tcp and was_open),
-        "_unserved": speaks and flow.is_open() and "data" not in flow.got,
+        "_opened": (is_tcp and flow.is_open()) - (is_tcp and was_open) + 2 * stalls,
+        "_unserved": unserved,
         "_credentials": credentials,
         "_refusals": statuses.count(401) - statuses.count(200) + replies.count(b"530 ") - replies.count(b"230 "),
         "_tries": (speaks and not had_spoken and port == 23) - replies.count(b"230 "),
@@ -238,9 +244,11 @@ def add_context(row, rows):
 
         return max(count(services) - 3 * count(peers), 0)
 
+    anywhere = row["server_port"] in (22, 23, 2323, 445, 3389, 5555, 5900, 7547)
+    subnet = "" if anywhere else row["server"].rpartition(".")[0] + "."
     row["source_ports_probed"] = sum(host == row["server"] for (host, _), _ in services)
     row["source_hosts_probed"] = hosts("")
-    row["source_neighbours_probed"] = hosts(row["server"].rpartition(".")[0] + ".")
+    row["source_neighbours_probed"] = hosts(subnet)
     row["source_services_probed"] = len(services)
     row["source_port_focus"] = row["source_hosts_probed"] / max(len(services), 1)
     row["source_probe_repeats"] = len(probes) / max(len(services), 1)

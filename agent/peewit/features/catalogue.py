@@ -204,7 +204,7 @@ _FEATURES = [
     Feature(
         "service_connections_held",
         "connections",
-        "Connections that the client opened to this service and left open, in 2-4 min",
+        "Connections that the client opened to this service and left open, in 2-4 min. A stalled one counts three",
         lambda c: c.service_use[0],
     ),
     Feature(
@@ -265,7 +265,7 @@ _FEATURES = [
     Feature(
         "source_neighbours_probed",
         "hosts",
-        "Those of them that are in the server's subnet",
+        "Those of them that are in the server's subnet; on a port for remote control, such as Telnet's, all of them",
         lambda c: c.neighbours_probed,
     ),
     Feature(

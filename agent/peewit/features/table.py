@@ -9,7 +9,7 @@ from peewit.features.catalogue import CATALOGUE
 from peewit.features.context import Context
 from peewit.keys import Groups, key_of
 
-_WRITTEN_AS = {"f": np.dtype(np.float32), "b": np.dtype(np.uint8)}
+_WRITTEN_AS = {"f": "f4", "b": "u1"}
 _OCTETS = np.arange(256).astype(str).astype(object)
 _DOTTED = _OCTETS + "."
 
@@ -27,7 +27,7 @@ def feature_table(context: Context) -> dict[str, Column]:
     }
     for name, feature in CATALOGUE.items():
         column = feature.compute(context)
-        table[name] = column.astype(_WRITTEN_AS.get(column.dtype.kind, column.dtype), copy=False)
+        table[name] = column.astype(_WRITTEN_AS.get(column.dtype.kind, column.dtype.str), copy=False)
     return table
 
 

@@ -1,6 +1,5 @@
 """One attack: the verdicts gathered about it so far."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -11,7 +10,7 @@ from peewit.incidents.alert import Category, Severity
 MOST_HOSTS = 1024  # told apart on one side; beyond that, `count` is an estimate
 _MOST_PORTS = 64
 _DISTRIBUTED = 3  # sources
-_WORM_HOSTS = {"recon": 10, "bruteforce": 3}
+_WORM_HOSTS = 3
 
 
 class Crowd:
@@ -100,7 +99,8 @@ class Incident:
         if kind == "dos" and self.sources.main is None and self.sources.count >= _DISTRIBUTED:
             return "ddos"
         seeks_telnet = sum(self.ports[port] for port in TELNET_PORTS) * 2 > self.packets
-        return "mirai" if seeks_telnet and self.targets.count >= _WORM_HOSTS.get(kind, math.inf) else kind
+        spreads = kind in ("recon", "bruteforce") and self.targets.count >= _WORM_HOSTS
+        return "mirai" if seeks_telnet and spreads else kind
 
     @property
     def severity(self) -> Severity:

@@ -6,7 +6,7 @@ from peewit.incidents.incident import Incident
 # What the source did, by the feature that told most. The first that fits is used.
 _DEEDS: dict[str, list[tuple[str, str]]] = {
     "dos": [
-        ("service_connections_held", "held {value} connections open to {target}{port}"),
+        ("service_connections_held", "tied up {target}{port} by holding connections open"),
         ("service_messages", "flooded {target}{port} with {value} messages in ten seconds or less"),
         ("target_messages", "flooded {target}{port} with {value} messages in two seconds or less"),
         ("target_connections", "flooded {target}{port} with {value} connections in ten seconds or less"),

@@ -6,6 +6,7 @@ import numpy as np
 
 from peewit.addresses import subnet
 from peewit.columns import SECOND, Column
+from peewit.decode.logins import TELNET_PORTS
 from peewit.decode.marks import port_set
 from peewit.decode.packets import LATER_FRAGMENT
 from peewit.features.context.states import SERVICE_PORTS, States
@@ -20,6 +21,8 @@ _TRACEROUTE_PORTS = port_set(*range(33434, 33535))
 # Bytes of payload a packet, by port. A scanner has no reason to send more: a service's greeting, or next to nothing.
 _LARGEST_PROBE = np.where(SERVICE_PORTS, 200, 32).astype(np.int16)
 _LARGEST_PROBE[0] = 200
+# SSH, Telnet, SMB, RDP, ADB, VNC and TR-069: no device seeks these on many hosts, however far apart they are.
+_REMOTE_CONTROL = port_set(22, *TELNET_PORTS, 445, 3389, 5555, 5900, 7547)
 _MOST_PROBE_PACKETS = 10  # in a window
 # Peers come and go. On a port above 1023, each host that answers excuses this many that do not.
 DEAD_PEERS_A_LIVE_ONE = 3
@@ -108,6 +111,7 @@ class Scans(States):
     def neighbours_probed(self) -> Column:
         at, keys, _ = self._sweeps
         subnets = subnet(self.rows.highs[1].take(at), self.rows.lows[1].take(at))
+        subnets *= ~_REMOTE_CONTROL.take(self.rows.ports[1].take(at))
         return self._count_hosts(self._scans.by_subnet, key_of(keys, subnets))
 
     def _count_hosts(self, tally: Tally, keys: Column) -> Column:

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from peewit.columns import Column
+from peewit.columns import SECOND, Column
 from peewit.decode import marks as mark
 from peewit.decode.logins import TELNET_PORTS
 from peewit.decode.marks import port_set
 from peewit.features.context.states import States
-from peewit.features.observed import CLOSE, DATA, REFUSE
+from peewit.features.observed import CLOSE, DATA, PLAIN, REFUSE
 from peewit.features.tables import Distinct, Tally
 from peewit.keys import distinct, key_of
 
@@ -18,12 +18,14 @@ SERVICE_PERIOD = 120  # seconds
 # Where a connection counts as a login, for want of anything better: Telnet, FTPS, RDP, VNC, and MQTT under TLS.
 _LOGIN_A_CONNECTION = port_set(*TELNET_PORTS, 990, 3389, 5900, 5901, 8883)
 _SHELL_PORTS = port_set(*TELNET_PORTS, 21, 22)
+_STALLED_AFTER, _TRICKLE, _STALLED_WEIGHT = 4 * SECOND, 200, 3  # the trickle is in bytes a window
 _ENDED = (CLOSE | REFUSE) << 8 | CLOSE | REFUSE
 
 
 class ServiceMemory:
     def __init__(self) -> None:
         self.use = Tally(12288, SERVICE_PERIOD, 3)
+        self.stalled = Distinct(4096, SERVICE_PERIOD)
         self.credentials = Distinct(8192, SERVICE_PERIOD)
         self.paths = Distinct(8192, SERVICE_PERIOD)
         self.web = Tally(4096, SERVICE_PERIOD, 5)
@@ -45,10 +47,21 @@ class Services(States):
         guesses, refusals = self._guesses_and_refusals
         logins = begins_login + guesses - self.marked(mark.LOGIN_ACCEPTED)
         unserved = speaks & is_open & (rows.parts_so_far >> 8 & DATA == 0)
+        opened[self._newly_stalled(unserved)] += _STALLED_WEIGHT - 1
         at = np.flatnonzero(unserved | ((opened | refusals | logins) != 0))
         amounts = (amount.take(at) for amount in (opened, refusals, logins))
         totals = self._services.use.add(self._client_and_service(at), rows.second.take(at), *amounts).total
         return self._spread(at, np.maximum(totals, 0))
+
+    def _newly_stalled(self, unserved: Column) -> Column:
+        """Rows in which a client is first seen to drag out a request that the server is still waiting for."""
+        rows = self.rows
+        at = (unserved & (rows.parts_before & (PLAIN << 8 | DATA) == PLAIN << 8 | DATA)).nonzero()[0]
+        first = rows.first.take(at)
+        slow = rows.packets.clock.take(first) - rows.started.take(at) >= _STALLED_AFTER
+        slow &= rows.payloads[0].take(at) <= _TRICKLE
+        at, connections = at[slow], key_of(rows.packets.flow.take(first), rows.started.take(at))[slow]
+        return at[self._services.stalled.amounts(connections, rows.second.take(at))[1]]
 
     @cached_property
     def _guesses_and_refusals(self) -> tuple[Column, Column]:
