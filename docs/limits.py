@@ -27,14 +27,18 @@ LIMITS = {
         ("Bytes read of a payload", "{decode.text:KEPT_BYTES}", "Counted, but not read"),
     ],
     "Detection": [
-        ("Packets in one window", "{features.windows:FULL_SECOND}", "The second is judged in parts"),
+        (
+            "Packets judged at once",
+            "{features.windows:ROUND_PACKETS} and {features.windows:FULL_SECOND} more",
+            "A second is judged in parts",
+        ),
         ("Flows in one window", "{features.grouping:BUSY_WINDOW}", "Crowds of light flows become a weighted sample"),
         ("Flows remembered", "{features.flows:MOST_FLOWS}", "Unanswered ones are forgotten first"),
         ("Devices with a baseline", "{detect.baseline:MOST_DEVICES}", "Further ones get none until one falls idle"),
         ("Device names", "{names.book:MOST_KEPT}", "The oldest are forgotten"),
         ("Announcements of names", "{names.book:MOST_A_SECOND} a second", "Passed over"),
         ("A device's name", "{names.announcements:LONGEST} characters", "Cut; in the configuration, refused"),
-        ("Open incidents of one kind", "{incidents.tracker:MOST_OPEN}", "Further attackers share one"),
+        ("Open incidents of one kind", "{incidents.tracker:MOST_OPEN}", "Further ones share one, unless far stronger"),
         ("Hosts on one side of an incident", "{incidents.incident:MOST_HOSTS}", "`count` is an estimate"),
     ],
     "MQTT": [

@@ -11,10 +11,8 @@ AGENT, TRAINER = ROOT / "agent/peewit", ROOT / "trainer/peewit_trainer"
 # A part may import itself and the parts on earlier lines. A module belongs to the longest name that fits it.
 AGENT_LAYERS = """
     errors text journal memory columns
-    keys stored budget
+    addresses keys stored budget
     capture
-    decode.packets
-    addresses
     decode
     features
     detect
@@ -27,9 +25,9 @@ AGENT_LAYERS = """
     __main__
 """
 TRAINER_LAYERS = """
-    __init__ names files cli.output
+    __init__ names files
     data
-    metrics models.graph
+    metrics graph
     prepare
     models
     select

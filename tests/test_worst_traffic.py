@@ -23,9 +23,7 @@ def outcome(kind, tmp_path_factory):
     capture.unlink()
 
 
-def test_alerts_stay_few(kind, outcome, request):
-    if kind == "clock-jumps":
-        request.applymarker(pytest.mark.xfail(reason="each jump of a day closes the flood's incident", strict=True))
+def test_alerts_stay_few(outcome):
     assert len(outcome.opened) <= 20
 
 
@@ -34,9 +32,7 @@ def test_no_made_up_address_is_blamed_for_a_flood(outcome):
     assert blamed <= {CLIENT, "0.0.0.0"}  # DHCP requests all come from that
 
 
-def test_a_scan_beside_it_is_caught(kind, outcome, request):
-    if kind == "scanners":
-        request.applymarker(pytest.mark.xfail(reason="it joins the incident that further scanners share", strict=True))
+def test_a_scan_beside_it_is_caught(outcome):
     assert outcome.caught_the_scan
 
 

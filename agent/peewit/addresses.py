@@ -8,8 +8,8 @@ from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
 import numpy as np
 
 from peewit.columns import Column
-from peewit.decode.packets import IPV4_MAPPED
 
+IPV4_MAPPED = 0xFFFF << 32
 # The high half of the stand-in for a sender that has no address yet. The low half is its MAC.
 NO_ADDRESS = 0x0100 << 48  # 100::/64 is set aside for discarding (RFC 6666)
 _LOW = (1 << 64) - 1

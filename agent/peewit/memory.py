@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import sys
+from collections.abc import Callable
 
 import psutil
 
@@ -11,6 +12,17 @@ def trim_heap() -> None:
     """glibc keeps what a flood made it allocate, so without this smaller tables would not show in resident memory."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def trim_heap_above(megabytes: float) -> Callable[[], None]:
+    """A check to run between batches. The heap's gaps creep upwards, but trimming always would cost page faults."""
+    process = psutil.Process()
+
+    def check() -> None:
+        if process.memory_info().rss > megabytes * (1 << 20):
+            trim_heap()
+
+    return check
 
 
 def unmap_startup_code() -> None:

@@ -309,3 +309,8 @@ def test_fifty_requests_that_are_dragged_out_differ_from_as_many_uploads(more, e
 def test_a_slow_search_for_telnet_across_the_internet_is_caught_in_two_minutes():
     probes = [(3 * n, tcp(ATTACKER, 40000, f"203.{n}.0.9", 23, "S")) for n in range(39)]
     assert [(alert.category, alert.source.ip) for alert in alerts_of(probes)[:1]] == [("mirai", ATTACKER)]
+
+
+def test_a_flood_of_arp_from_forged_senders():
+    requests = [(n / 3000, arp(1, forged(n), VICTIM, f"02:01:00:00:{n >> 8:02x}:{n & 255:02x}")) for n in range(6000)]
+    assert incidents_of(requests) == [("ddos", None)]

@@ -5,9 +5,9 @@ import struct
 
 import numpy as np
 
+from peewit.addresses import IPV4_MAPPED
 from peewit.capture.files import CaptureFiles
 from peewit.capture.frames import PADDING, Frames
-from peewit.decode.packets import IPV4_MAPPED
 
 START = 1_700_000_000 * 10**9
 

@@ -88,7 +88,7 @@ class Wire:
             for step in extractor.feed(*decoder.decode(frames)) if frames else extractor.finish():
                 for name in "marks", "messages", "refusals":
                     columns[name] += getattr(step.packets, name).tolist()
-                columns["notes"] += [note for _, notes in step.notes for note in notes]
+                columns["notes"] += [note for notes in step.notes for note in notes]
         return columns
 
     def incidents(self, size=4096, snap=None, pipeline=None):

@@ -141,6 +141,7 @@ def describe(flow, second, packets, is_new):
     stalls = stalls and packets[0].time - flow.started >= 4 and client_bytes <= 200
     flow.stalled |= stalls
     knocks = is_tcp and flow.sent - {"refuse"} == {"open"}
+    slight = (knocks and refused) or (protocol == "arp" and stray <= 4)
     waits = flow.sent == {"open"} and not flow.got and port == 443 and packets[0].time - flow.started >= 2.5
     probe = probe and not waits
     return {
@@ -179,7 +180,7 @@ def describe(flow, second, packets, is_new):
         "_second": second,
         "_service": (flow.server, protocol),
         "_use": (flow.client[0], flow.server, protocol),
-        "_stray_weight": 1 if knocks and refused else 12 if knocks and is_new else 4,
+        "_stray_weight": 1 if slight else 12 if knocks and is_new else 4,
         "_found": sum(status // 100 == 2 for status in statuses),
         "_connects": connects,
         "_opened": (is_tcp and flow.is_open()) - (is_tcp and was_open) + 2 * stalls,
@@ -204,7 +205,7 @@ def add_context(row, rows):
     def total(condition, name, period, *same):
         return max(sum(other[name] for other in recent(period, *same)), 0) if condition else 0
 
-    to_group = ("client",) if ip_address(row["server"]).is_multicast or row["is_arp"] else ()
+    to_group = ("client",) if ip_address(row["server"]).is_multicast else ()
     strays = [other for other in recent(1, "server", *to_group) if other["stray_packets"] and row["stray_packets"]]
     row["target_stray_packets"] = sum(other["stray_packets"] * other["_stray_weight"] for other in strays) // 4
     row["target_stray_kilobytes"] = sum(other["client_bytes"] // 1000 for other in strays)

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from peewit.cli import options, status
 from peewit.cli.progress import progress_bar
 from peewit.cli.replay import FILES_HELP
-from peewit.cli.results import check_destination, stats_file, undecoded_note
+from peewit.cli.results import check_destination, stats_file
 from peewit.cli.startup import make_room
 from peewit.errors import PeewitError
 from peewit.service.signals import Signals
-from peewit.text import reason
+from peewit.text import reason, undecoded_note
 
 if TYPE_CHECKING:
     from peewit.columns import Column
@@ -79,11 +79,12 @@ def _of_files(arguments: argparse.Namespace, config: "Config", counts: dict[str,
     from peewit.intake import Intake
 
     files, intake = CaptureFiles(arguments.files), Intake(config)
-    make_room(files.total_bytes)
+    tidy = make_room(files.total_bytes)
     try:
         with progress_bar(files.total_bytes, raw_output=arguments.out is None) as show:
             for step in intake.steps(files):
                 yield feature_table(step.context)
+                tidy()
                 show(files.bytes_read, f"{intake.packets:,} packets")
     finally:
         counts.update(packets=intake.packets, undecoded=intake.decoder.undecoded.total())

@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     keep_budget = _budget_keeper(sensor, arguments)
     report = _report(sensor) if arguments.report else None
     files = CaptureFiles(arguments.files)
-    make_room(files.total_bytes)
+    tidy = make_room(files.total_bytes)
     began = time.monotonic()
     with (
         stats_file(config.stats, sensor.counts),
@@ -74,6 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
             if sensor.outputs.abandoned:
                 break
             keep_budget()
+            tidy()
             show(files.bytes_read, f"{sensor.pipeline.packets:,} packets")
 
     if sensor.outputs.abandoned:

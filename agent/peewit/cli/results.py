@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from peewit.errors import PeewitError
-from peewit.text import counted, inert, reason
-from peewit.text import undecoded_note as undecoded_note
+from peewit.text import counted, inert, reason, undecoded_note
 
 if TYPE_CHECKING:
     from peewit.pipeline import Pipeline

@@ -2,10 +2,11 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _SMALL_INPUT = 1 << 18  # bytes, perhaps compressed
+_ROOMY = 118  # MB
 
 
 @contextmanager
@@ -20,12 +21,14 @@ def loading() -> Iterator[None]:
         gc.enable()
 
 
-def make_room(input_bytes: int | None) -> None:
-    """Gives back the memory that only starting needed, unless the input is too small to want it."""
-    if input_bytes is None or input_bytes > _SMALL_INPUT:
-        from peewit.memory import unmap_startup_code
+def make_room(input_bytes: int | None) -> Callable[[], None]:
+    """Gives back the memory that only starting needed, and returns what keeps the heap small from then on."""
+    if input_bytes is not None and input_bytes < _SMALL_INPUT:
+        return lambda: None
+    from peewit.memory import trim_heap_above, unmap_startup_code
 
-        unmap_startup_code()
+    unmap_startup_code()
+    return trim_heap_above(_ROOMY)
 
 
 def warm_up() -> None:

@@ -5,11 +5,11 @@ from zlib import crc32
 
 import numpy as np
 
-from peewit.addresses import NO_ADDRESS
+from peewit.addresses import IPV4_MAPPED, NO_ADDRESS
 from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import Marks
-from peewit.decode.packets import ARP, IPV4_MAPPED, Packets, Payloads
+from peewit.decode.packets import ARP, Packets, Payloads
 from peewit.decode.text import among, heads
 
 ARP_REQUEST, ARP_REPLY = 1, 2

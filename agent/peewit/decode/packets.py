@@ -9,7 +9,6 @@ ICMP, TCP, UDP, ICMP6 = 1, 6, 17, 58
 ARP = 0x806  # beyond the IP protocol numbers, so that it shares their column
 FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
 WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT = 0, 1, 2
-IPV4_MAPPED = 0xFFFF << 32
 
 
 @dataclass

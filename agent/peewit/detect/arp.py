@@ -24,6 +24,7 @@ OWNER_MEMORY = 4 * 3600  # seconds for which a silent owner is remembered
 DISPUTE_MEMORY = 120
 ANSWER_WAIT = 3  # a reply any later than this after its request counts as unasked
 REPEATS = 3  # seconds in which a claim must be pushed, or the address taken back
+_CLAIMS_AT_ONCE = 12_288  # for the sake of memory
 _GROUP_MAC = 1 << 40
 _MOST_DISPUTES, _MOST_VERDICTS_A_SECOND = 2048, 16
 
@@ -52,15 +53,17 @@ class ArpCheck:
         self.tables = [self._owners.table, self._addresses.table, self._questions.table]
         self._claims: Recent[tuple[int, int], _Claim] = Recent(_MOST_DISPUTES)
         self._other_address: Recent[int, int] = Recent(_MOST_DISPUTES)
-        self._latest: tuple[Column, ...] | None = None  # the step's claims: by whom, when, and its address before
+        self._latest: list[tuple[Column, ...]] = []  # the step's claims: by whom, when, and its address before
         self._spoken = (NEVER, 0)  # in which second, and how many verdicts
 
     def judge(self, step: Step) -> list[Verdict]:
         packets = step.packets
         at = np.flatnonzero((packets.marks & mark.CLAIM != 0) & (packets.token != 0))
-        self._latest = None
-        if not len(at):
-            return []
+        self._latest, pieces = [], range(0, len(at), _CLAIMS_AT_ONCE)
+        return [verdict for first in pieces for verdict in self._judge(step, at[first : first + _CLAIMS_AT_ONCE])]
+
+    def _judge(self, step: Step, at: Column) -> list[Verdict]:
+        packets = step.packets
         seconds, macs, vlans = packets.clock.take(at) // SECOND, packets.token.take(at), packets.vlan.take(at)
         high, low = packets.src_high.take(at), packets.src_low.take(at)
         claimed, asked = folded(high, low), folded(packets.dst_high.take(at), packets.dst_low.take(at))
@@ -69,7 +72,7 @@ class ArpCheck:
         owned, owners = self._owners.swap(key_of(claimed, vlans), seconds, macs)
         senders = key_of(macs, vlans, high != 0)
         used, old_high, old_low = self._addresses.swap(senders, seconds, high, low)
-        self._latest = senders, seconds, np.where(used == NEVER, 0, old_low)
+        self._latest.append((senders, seconds, np.where(used == NEVER, 0, old_low)))
         question = key_of(np.where(replies, asked, claimed), np.where(replies, claimed, asked), vlans)
         when, was_reply = self._questions.swap(question, seconds, replies.astype(np.uint64))
         # A second reply in the same moment answers the same question.
@@ -146,8 +149,7 @@ class ArpCheck:
         table, [sender] = self._addresses.table, key_of(*np.array([[mac], [vlan], [0]], np.uint64))
         slot = table.find(int(sender))
         address = int(table["value1"][slot]) if table["seen"][slot] >= second - OWNER_MEMORY else 0
-        if self._latest is not None:
-            senders, seconds, before = self._latest
+        for senders, seconds, before in reversed(self._latest):
             if len(later := before[(senders == sender) & (seconds > second)]):
                 address = int(later[0])
         return None if not address or self._is_disputed(address, mac) else address

@@ -5,9 +5,9 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 
 import numpy as np
 
-from peewit.addresses import is_group, subnet, within
+from peewit.addresses import IPV4_MAPPED, is_group, subnet, within
 from peewit.columns import Column
-from peewit.decode.packets import ARP, IPV4_MAPPED
+from peewit.decode.packets import ARP
 from peewit.detect.verdict import Host
 from peewit.features.context import Context
 from peewit.features.tables import NEVER, Table

@@ -148,7 +148,8 @@ _FEATURES = [
     Feature(
         "target_stray_packets",
         "packets",
-        "Stray packets to the server from anyone, in 1-2 s. A refused SYN counts a quarter, one left hanging three",
+        "Stray packets to the server from anyone, in 1-2 s. A SYN left hanging counts three times; a refused one, "
+        "or a lone ARP packet, a quarter",
         lambda c: c.strays_to_host[0],
     ),
     Feature(
@@ -228,7 +229,7 @@ _FEATURES = [
     Feature(
         "service_logins_failed",
         "logins",
-        "The largest of those three: a refusal cannot always be read, nor can a try",
+        "The client's logins that were refused, or not seen to succeed if those are more, in 2-4 min",
         lambda c: np.maximum(np.maximum(c.service_use[1], c.service_use[2]), c.shell_logins_refused),
     ),
     Feature(
@@ -240,7 +241,7 @@ _FEATURES = [
     Feature(
         "service_paths_missed",
         "paths",
-        "Those paths or the errors that they got, whichever are fewer, less the pages that were found",
+        "Distinct HTTP paths that the client asked this service for in vain, less those that it found, in 2-4 min",
         lambda c: np.maximum(np.minimum(c.web_use[0], c.web_use[1]) - c.web_use[3], 0),
     ),
     Feature(
@@ -265,7 +266,7 @@ _FEATURES = [
     Feature(
         "source_neighbours_probed",
         "hosts",
-        "Those of them that are in the server's subnet; on a port for remote control, such as Telnet's, all of them",
+        "Hosts that the client tried in vain on this port in one subnet, or anywhere if it is for remote control",
         lambda c: c.neighbours_probed,
     ),
     Feature(
@@ -277,13 +278,13 @@ _FEATURES = [
     Feature(
         "source_port_focus",
         "share",
-        "The part of those that are on this port: a sweep keeps to few ports, and peer-to-peer traffic does not",
+        "The part of the client's tries in vain that are on this port: a sweep keeps to few ports",
         lambda c: np.minimum(_ratio(c.hosts_probed, c.probes_by_client[0]), 1),
     ),
     Feature(
         "source_probe_repeats",
         "windows",
-        "In how many windows the client tried each of those, on average",
+        "In how many windows, on average, the client tried each service that did not answer",
         lambda c: _ratio(c.probes_by_client[1], c.probes_by_client[0]),
     ),
 ]

@@ -7,6 +7,8 @@ from peewit.columns import SECOND, Column
 DISORDER = 2 * SECOND  # a packet up to this much older than the last is late; any older, and the clock was set back
 # Longer silences count as this long: every table has forgotten by then, and the clock cannot overflow.
 LONGEST_SILENCE = 30 * 86400 * SECOND
+# For this long after a step back, a leap of more than a minute is one more fault of the clock, and no silence.
+_UNSETTLED, _LEAP = 5 * SECOND, 60 * SECOND
 
 
 class Clock:
@@ -15,6 +17,7 @@ class Clock:
         self._steady = 0  # the clock at the last packet, before holding it level over late ones
         self._time = 0  # that packet's own time
         self._latest = 0  # the latest time that any packet had
+        self._settled = _UNSETTLED  # time since the last step back, up to that
 
     def advance(self, times: Column) -> Column:
         """The clock at each of these times, of which there is at least one."""
@@ -24,7 +27,8 @@ class Clock:
         steps[0] = times[0] - self._time
         np.subtract(times[1:], times[:-1], out=steps[1:])
         least, most = int(steps.min()), int(steps.max())
-        if least < -DISORDER or most > LONGEST_SILENCE or (most > DISORDER and self._time < self._latest - DISORDER):
+        may_return = most > DISORDER and self._time < self._latest - DISORDER
+        if least < -DISORDER or most > LONGEST_SILENCE or may_return or self._settled < _UNSETTLED:
             steady = self._steady + np.cumsum(self._without_jumps(times, steps))
         else:
             steady = times + (self._steady - self._time)
@@ -41,6 +45,9 @@ class Clock:
         # Coming back from a jump to the past is no silence: else times that jump to and fro would wipe every table.
         returns = (times - steps < latest - DISORDER) & (steps > DISORDER) & (times >= latest - DISORDER)
         steps = np.where(returns, np.maximum(times - latest, 0), steps)
-        steps[steps < -DISORDER] = 0
+        back, passed = steps < -DISORDER, self._settled + np.cumsum(steps.clip(0, DISORDER))
+        settled = passed - np.maximum.accumulate(passed * back)
+        self._settled = min(int(settled[-1]), _UNSETTLED)
+        steps[back | ((steps > _LEAP) & (settled < _UNSETTLED))] = 0
         # Shortened by whole days, so that windows still begin on the packets' own seconds.
         return np.where(steps > LONGEST_SILENCE, LONGEST_SILENCE + steps % (86400 * SECOND), steps)

@@ -1,11 +1,12 @@
 """Turns decoded packets into rows with their context. Replay, live capture and training all come through here."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
-from peewit.columns import SECOND
+from peewit.columns import SECOND, Column
 from peewit.decode.application import ApplicationReader
 from peewit.decode.marks import NOTED, Marks
 from peewit.decode.mqtt.notes import Note
@@ -26,7 +27,8 @@ class Step:
     context: Context  # their rows
     through: int  # the last complete second
     ends_round: bool  # bounded tables are trimmed after it
-    notes: list[tuple[int, list[Note]]] = field(default_factory=list)  # on MQTT, by the row in `packets`
+    noted: Column  # the rows of `packets` that the MQTT reader has notes on
+    notes: list[tuple[Note, ...]]
 
     def end_of(self, second: int) -> int:
         """The clock when this second's window closed: early, if it was the one cut short."""
@@ -89,8 +91,11 @@ class Extractor:
         packets, (in_rows, grouping, held, twins) = stretch.packets, grouped
         self._windows.done(stretch, len(grouping.by_time), packets[held])
         arrived = packets[stretch.held :]
-        notes = [(row, self.mqtt.notes.popleft()) for row in (arrived.marks & NOTED != 0).nonzero()[0].tolist()]
-        packets.marks[twins] = packets.messages[twins] = 0  # so that no check sees them
-        notes = [(row, note) for row, note in notes if arrived.marks[row]]
+        noted = (arrived.marks & NOTED != 0).nonzero()[0]
+        notes = [self.mqtt.notes.popleft() for _ in range(len(noted))]
+        if len(twins):
+            packets.marks[twins] = packets.messages[twins] = 0  # so that no check sees them
+            originals = arrived.marks.take(noted) != 0
+            noted, notes = noted[originals], list(compress(notes, originals))
         context = Context(self._flows.follow(in_rows, grouping), self._memory)
-        return Step(arrived, context, stretch.through - stretch.cut_short, stretch.ends_round, notes)
+        return Step(arrived, context, stretch.through - stretch.cut_short, stretch.ends_round, noted, notes)

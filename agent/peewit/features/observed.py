@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peewit.addresses import folded
+from peewit.addresses import IPV4_MAPPED, folded
 from peewit.columns import Column
 from peewit.decode.marks import Marks
 from peewit.decode.neighbours import ARP_REPLY, ARP_REQUEST
-from peewit.decode.packets import ACK, FIN, ICMP, ICMP6, IPV4_MAPPED, RST, SYN, TCP, UDP, Packets, Payloads, gather
+from peewit.decode.packets import ACK, FIN, ICMP, ICMP6, RST, SYN, TCP, UDP, Packets, Payloads, gather
 from peewit.keys import key_of
 
 # The parts that a packet can play, whatever its protocol.

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from peewit.addresses import address_text, whole
+from peewit.addresses import IPV4_MAPPED, address_text, whole
 from peewit.columns import SECOND, Column
-from peewit.decode.packets import IPV4_MAPPED
 from peewit.features.catalogue import CATALOGUE
 from peewit.features.context import Context
 from peewit.keys import Groups, key_of

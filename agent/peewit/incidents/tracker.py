@@ -20,6 +20,7 @@ FIRST_UPDATE, SLOWEST_UPDATE = 60, 3600  # seconds; the wait doubles
 ROUTINE_MEMORY = 8 * 86400  # a low incident is not reopened while it keeps coming back within this time
 GATEWAY_WAIT = 3  # seconds for which an ARP sweep waits, in case its source turns out to be the gateway
 MOST_OPEN = 16  # of one kind; further attackers share one incident
+_STANDS_OUT = 4  # times their usual strength; as many again that do get their own
 _MOST_DOUBTED, _MOST_ROUTINES, _MOST_INVOLVED = 256, 1024, 8
 _AT_THE_SAME_TIME = 5  # seconds
 
@@ -156,7 +157,7 @@ class Tracker:
             return
         kindred = [other for other in self.open if other[0] == key[0]]
         owner = next((other for other in kindred if _same_attacker(self.open[other], incident)), None)
-        if owner is None and len(kindred) >= MOST_OPEN:
+        if owner is None and len(kindred) >= MOST_OPEN * (1 + self._stands_out(incident, kindred)):
             owner = key[0], None
         if owner is not None:
             self._joined[key] = owner
@@ -171,6 +172,11 @@ class Tracker:
         self._involve(incident.latest)
         self._expect(incident)
         yield self._tell(incident, "open", second, time)
+
+    def _stands_out(self, incident: Incident, kindred: list[Key]) -> bool:
+        """Whether it is far stronger than the open ones, so that a crowd of petty attackers must not hide it."""
+        supports = sorted(self.open[key].latest.support for key in kindred)
+        return bool(supports) and incident.latest.support > _STANDS_OUT * supports[len(supports) // 2]
 
     def _is_innocent(self, key: Key, incident: Incident, second: int) -> bool:
         source = incident.sources.main

@@ -13,7 +13,7 @@ import numpy as np
 
 from peewit.detect.metadata import BENIGN
 from peewit_trainer.data.dataset import Array
-from peewit_trainer.models.graph import INT64, Graph
+from peewit_trainer.graph import INT64, Graph
 from peewit_trainer.models.trees import Nodes, emit_trees
 
 ABOVE, AT_MOST = True, False

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from peewit.errors import PeewitError
+from peewit_trainer.cli.captures import add_commands
 from peewit_trainer.names import BALANCES, MAX_ROWS, METHODS, MODELS, PAPERS, SEARCHES, TRANSFORMS
 
 COMPARED_ROWS = 50_000
@@ -19,8 +20,6 @@ class Parser(argparse.ArgumentParser):
 
 
 def build_parser() -> Parser:
-    from peewit_trainer.captures.commands import add_commands  # late, since it imports this package
-
     parser = Parser(prog="peewit-train", description="Picks features, fits models and exports them for the agent.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 

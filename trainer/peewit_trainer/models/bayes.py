@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr, softmax
 
 from peewit_trainer.data.dataset import Array
-from peewit_trainer.models.graph import FLOAT, INT64, Graph, ints
+from peewit_trainer.graph import FLOAT, INT64, Graph, ints
 
 LEAST_LIKELIHOOD = 1e-75
 # erfc(x) = t exp(-x² + P(t)) with t = 1 / (1 + x/2), to one part in 1e7 (Numerical Recipes, section 6.2).

@@ -12,8 +12,8 @@ from peewit.detect.runtime import open_session
 from peewit.errors import PeewitError
 from peewit_trainer.data.dataset import Array, Dataset
 from peewit_trainer.files import write_atomically
+from peewit_trainer.graph import DOUBLE, FLOAT, ML, Graph, tensor
 from peewit_trainer.models.fit import Fitted
-from peewit_trainer.models.graph import DOUBLE, FLOAT, ML, Graph, tensor
 
 # Pinned: later versions drop TreeEnsembleRegressor, and older runtimes refuse newer files.
 IR_VERSION, OPSET, ML_OPSET = 8, 17, 3

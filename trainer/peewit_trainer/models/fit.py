@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from peewit.errors import PeewitError
 from peewit_trainer.data.dataset import Array, Dataset, encode, require_two_classes
+from peewit_trainer.graph import Graph
 from peewit_trainer.models.bayes import NaiveBayes
-from peewit_trainer.models.graph import Graph
 from peewit_trainer.models.neighbours import Neighbours
 from peewit_trainer.models.networks import Network
 from peewit_trainer.models.trees import Boosting, Forest, Tree

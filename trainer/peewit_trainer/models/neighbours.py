@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from peewit.errors import PeewitError
 from peewit_trainer.data.dataset import Array, merge_duplicates, row_keys
-from peewit_trainer.models.graph import DOUBLE, INT64, Graph, ints, tensor
+from peewit_trainer.graph import DOUBLE, INT64, Graph, ints, tensor
 
 HEADROOM = 16  # a row may lie this many times further out than any training row before it is clipped
 BLOCK = 64  # rows scored at a time, so that the distances stay in the cache whatever the batch

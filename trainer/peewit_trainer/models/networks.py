@@ -8,7 +8,7 @@ from sklearn.neural_network import MLPClassifier
 
 from peewit.errors import PeewitError
 from peewit_trainer.data.dataset import Array
-from peewit_trainer.models.graph import DOUBLE, FLOAT, Graph
+from peewit_trainer.graph import DOUBLE, FLOAT, Graph
 
 ELU_LAYERS = (120, 120, 120, 120)
 RELU_LAYERS = (100, 50)

@@ -9,7 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.tree import DecisionTreeClassifier
 
 from peewit_trainer.data.dataset import Array
-from peewit_trainer.models.graph import INT64, ML, Graph
+from peewit_trainer.graph import INT64, ML, Graph
 
 VOTE_STEPS = 2**15  # leaf shares are multiples of 1/this, so that float32 adds up to 512 of them exactly
 

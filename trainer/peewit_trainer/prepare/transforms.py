@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 
 from peewit.errors import PeewitError
 from peewit_trainer.data.dataset import Array
-from peewit_trainer.models.graph import DOUBLE, Graph, ints
+from peewit_trainer.graph import DOUBLE, Graph, ints
 from peewit_trainer.names import TRANSFORMS
 from peewit_trainer.prepare.bins import Bins, by_column, digitize, fit_edges
 

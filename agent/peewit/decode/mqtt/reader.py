@@ -22,7 +22,7 @@ _MOST_OPENING = _MOST_CLOSED = 512
 class MqttReader:
     def __init__(self, ports: Collection[int]) -> None:
         self.ports = Ports(ports)
-        self.notes: deque[list[Note]] = deque()  # for each packet marked NOTED, in order, until they are taken
+        self.notes: deque[tuple[Note, ...]] = deque()  # for each packet marked NOTED, in order, until they are taken
         self.streams: OrderedDict[int, tuple[Stream, Session]] = OrderedDict()
         self._opening: OrderedDict[int, int] = OrderedDict()  # the number that each client's first byte will have
         self._closed: OrderedDict[int, tuple[int, Session]] = OrderedDict()  # with where the client's bytes ended
@@ -59,7 +59,7 @@ class MqttReader:
                         self._visit(segments, follower, runs, found, noted)
         rows = sorted(noted)
         found.marks[rows] |= mark.NOTED
-        self.notes.extend(map(noted.__getitem__, rows))
+        self.notes.extend(tuple(noted[row]) for row in rows)
 
     def _visit(
         self, segments: Segments, segment: Segment, runs: Runs, found: Marks, noted: dict[int, list[Note]]

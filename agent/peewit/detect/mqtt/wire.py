@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
-
-import numpy as np
 
 from peewit.addresses import whole
 from peewit.columns import SECOND
@@ -24,6 +23,7 @@ from peewit.features.extractor import Step
 MOST_HOSTS = 1024
 _SAMPLES, _SAMPLE_SECONDS = 12, 12
 _ANNOUNCING_SECONDS = 30  # in a period, for which a client may publish discovery at any rate
+_NOTES_AT_ONCE = 1024
 _MOST_VERDICTS = 64  # in a second
 
 
@@ -61,7 +61,7 @@ class MqttCheck:
     def judge(self, step: Step, by_model: list[Verdict]) -> list[Verdict]:
         """The model's verdicts, which are in order of time, less those that are excused; then this check's own."""
         self.subscribers.observe(step.context)
-        seconds = (step.packets.clock.take([row for row, _ in step.notes]) // SECOND).tolist()
+        seconds = (step.packets.clock.take(step.noted) // SECOND).tolist()
         taken, kept, own = 0, [], list[Verdict]()
         for verdict in by_model:
             if verdict.protocol == "mqtt":
@@ -73,7 +73,8 @@ class MqttCheck:
         return kept + own + list(self._of_notes(step, taken, len(seconds)))
 
     def _of_notes(self, step: Step, first: int, stop: int) -> Iterator[Verdict]:
-        for seen in _located(step, first, stop) if first < stop else ():
+        pieces = (_located(step, at, min(at + _NOTES_AT_ONCE, stop)) for at in range(first, stop, _NOTES_AT_ONCE))
+        for seen in chain.from_iterable(pieces):
             if verdict := self._take(step, seen):
                 self._told = Counter({verdict.second: self._told[verdict.second] + 1})
                 if self._told[verdict.second] <= _MOST_VERDICTS:
@@ -167,11 +168,10 @@ class MqttCheck:
 
 def _located(step: Step, first: int, stop: int) -> Iterator[_Seen]:
     """Some of the step's notes."""
-    p, noted = step.packets, step.notes[first:stop]
-    rows = np.array([row for row, _ in noted], np.intp)
+    p, rows = step.packets, step.noted[first:stop]
     fields = p.src_high, p.src_low, p.src_mac, p.src_port, p.dst_high, p.dst_low, p.dst_mac, p.dst_port
     columns = (column.take(rows).tolist() for column in (p.clock, p.flow, *fields))
-    for (row, notes), clock, flow, *ends in zip(noted, *columns, strict=True):
+    for row, notes, clock, flow, *ends in zip(rows.tolist(), step.notes[first:stop], *columns, strict=True):
         client, broker, port = _host(*ends[:3]), _host(*ends[4:7]), ends[7]
         if notes[0].event in FROM_BROKER:
             client, broker, port = broker, client, ends[3]

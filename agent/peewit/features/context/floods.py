@@ -21,7 +21,8 @@ _LEAST_STREAM_PAYLOAD = 100  # bytes a datagram; smaller ones with a counter are
 _STREAM_RATES = range(20, 3000)  # packets a second: from a telephone call to 30 Mbit/s of video
 _GENTLE_RATE = 1000  # one flow of fewer packets a second harms nobody, so less is asked of it
 _QUIC_PORT = 443
-_REFUSED, _STRAY, _HALF_OPEN = 1, 4, 12  # what a stray packet weighs, in quarters
+_ARP_TRIES = 4  # in a window
+_SLIGHT, _STRAY, _HALF_OPEN = 1, 4, 12  # what a stray packet weighs, in quarters
 
 
 class FloodMemory:
@@ -65,11 +66,9 @@ class Floods(States):
 
     @cached_property
     def _stray_targets(self) -> Column:
-        """Everybody announces themselves to a group and asks for the gateway, so there each sender counts alone."""
+        """Everybody announces themselves to a group, so there each sender counts alone."""
         rows, at = self.rows, self._strays
-        return key_of(
-            rows.hosts[1].take(at), rows.hosts[0].take(at) * (self.to_group | (rows.protocol == ARP)).take(at)
-        )
+        return key_of(rows.hosts[1].take(at), rows.hosts[0].take(at) * self.to_group.take(at))
 
     @cached_property
     def strays_to_host(self) -> Column:
@@ -80,7 +79,9 @@ class Floods(States):
         knocks = self.is_tcp & (rows.parts_so_far & (0xFF ^ REFUSE) == OPEN)
         quarters = np.full(len(at), _STRAY, np.int32)
         quarters[(knocks & self.is_new).take(at)] = _HALF_OPEN
-        quarters[(knocks & self.refused).take(at)] = _REFUSED
+        quarters[(knocks & self.refused).take(at)] = _SLIGHT
+        # And after a power cut, everybody asks for the gateway.
+        quarters[((rows.protocol == ARP) & (self.stray_packets <= _ARP_TRIES)).take(at)] = _SLIGHT
         weight = rows.weight.take(at)
         packets = self.stray_packets.take(at) * weight * quarters
         kilobytes = rows.payloads[0].take(at) * weight // 1000
