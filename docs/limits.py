@@ -29,7 +29,7 @@ LIMITS = {
     "Detection": [
         (
             "Packets judged at once",
-            "{features.windows:ROUND_PACKETS} and {features.windows:FULL_SECOND} more",
+            "About {features.windows:ROUND_PACKETS}",
             "A second is judged in parts",
         ),
         ("Flows in one window", "{features.grouping:BUSY_WINDOW}", "Crowds of light flows become a weighted sample"),

@@ -314,3 +314,8 @@ def test_a_slow_search_for_telnet_across_the_internet_is_caught_in_two_minutes()
 def test_a_flood_of_arp_from_forged_senders():
     requests = [(n / 3000, arp(1, forged(n), VICTIM, f"02:01:00:00:{n >> 8:02x}:{n & 255:02x}")) for n in range(6000)]
     assert incidents_of(requests) == [("ddos", None)]
+
+
+def test_a_scan_that_tries_each_silent_port_twice_is_no_flood():
+    probes = [(n / 2000, tcp(ATTACKER, 40000 + n % 2, VICTIM, n // 2 + 1, "S")) for n in range(2000)]
+    assert incidents_of(probes) == [("recon", ATTACKER)]

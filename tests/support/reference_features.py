@@ -229,7 +229,8 @@ def add_context(row, rows):
     row["service_paths"] = len(set().union(*(other["_paths"] for other in recent(120, "_use")))) if is_web else 0
     missed = min(row["service_paths"], total(is_web, "http_errors", 120, "_use"))
     row["service_paths_missed"] = max(missed - total(is_web, "_found", 120, "_use"), 0)
-    row["service_injections"] = total(row["_injections"], "_injections", 120, "_use")
+    injections = total(is_web, "_injections", 120, "_use")
+    row["service_injections"] = injections if row["_injections"] or injections > 10 else 0
 
     near = recent(180, "client") if row["_probe"] else []
     probes = [other for other in near if other["_probe"]]
@@ -257,15 +258,15 @@ def add_context(row, rows):
 
 def reference_rows(records):
     """`records` are (Unix seconds, frame). Every flow's first packet must be its client's."""
-    flows, rows, probed, tried = {}, [], set(), {}
+    flows, rows, probed, tried = {}, [], [], {}
     for (key, second), packets in windows([dissect(*record) for record in records]):
         is_new = key not in flows or any("open" in packet.part for packet in packets)
         if is_new:
             flows[key] = Flow(packets[0].source, packets[0].destination, packets[0].time)
         row = describe(flows[key], second, packets, is_new)
         if row["_probe"]:
-            row["_probe"] = (row["_use"], second) not in probed
-            probed.add((row["_use"], second))
+            probed.append((row["_use"], second))
+            row["_probe"] = probed.count(probed[-1]) <= 3
         for secret in row["_credentials"]:
             repeated = second // 120 - tried.get((row["_use"], secret), -1000) // 120 <= 1
             row["_refusals"] -= repeated

@@ -116,7 +116,7 @@ def test_the_default_model_is_quiet_on_all_the_labs_ordinary_traffic():
 
 
 def test_public_attacks_are_caught_by_a_model_that_saw_the_lab_alone(shared):
-    examples = with_margin(gather_examples(shipped.for_training(read_manifest(LAB)), 1, variations=0), 1)
+    examples = with_margin(gather_examples(shipped.for_training(read_manifest(LAB)), 1, variations=0))
     model = loaded(shipped.fit_default(examples), examples)
     attacks = [capture for capture in read_manifest(shared / "captures/manifest.csv") if capture.category != "benign"]
     card = Scorecard([score_capture(model, capture) for capture in attacks])

@@ -248,7 +248,7 @@ _FEATURES = [
         "service_injections",
         "requests",
         "The client's requests to this service with SQL, shell, script or path syntax in them, in 2-4 min",
-        lambda c: c.web_use[2] * (c.marked(mark.INJECTION) > 0),
+        lambda c: c.injections,
     ),
     # Around a flow that got no answer, in the last 3 to 6 minutes.
     Feature(

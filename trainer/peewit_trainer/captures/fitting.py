@@ -38,12 +38,12 @@ PARAMETERS: dict[str, dict[str, Any]] = {
 }
 
 
-def with_margin(examples: Examples, seed: int) -> Examples:
+def with_margin(examples: Examples) -> Examples:
     """Adds a rescaled copy of each sample. Else thresholds would sit right on the busiest benign row."""
     columns = [FEATURES.index(name) for name in CONTEXT]
-    samples, sample = np.unique(examples.sample, return_inverse=True)
-    # The square root favours the far end of the range, which is the end that matters.
-    reach = np.sqrt(np.random.default_rng(seed).random(len(samples)))[sample]
+    # A capture as it was recorded comes first. Its variations may already be busier, so they go half as far.
+    recorded = examples.sample[np.unique(examples.capture, return_index=True)[1]]
+    reach = np.where(np.isin(examples.sample, recorded), 1, 0.5)
     factor = np.where(examples.label == BENIGN, BUSIER, 1 / SLOWER) ** reach
     values = examples.values.copy()
     values[:, columns] = np.round(values[:, columns] * factor[:, None])
@@ -61,7 +61,7 @@ def for_general_learners(examples: Examples) -> Dataset:
 def load_training_dataset(manifests: list[Path], seed: int) -> Dataset:
     """Rows for any selector and learner, from the captures that may be trained on."""
     examples = gather_examples(trainable(read_manifests(manifests)), seed, variations=1)
-    return for_general_learners(with_margin(examples, seed))
+    return for_general_learners(with_margin(examples))
 
 
 def fit_quiet(examples: Examples, features: Sequence[str], kind: str, seed: int) -> Fitted:

@@ -64,7 +64,7 @@ def _rebuild(args: Namespace) -> int:
     captures = read_manifests(args.captures)
     note(f"extracting rows from {len(shipped.for_training(captures))} captures")
     recorded = gather_examples(shipped.for_training(captures), args.seed, shipped.VARIATIONS)
-    examples = with_margin(recorded, args.seed)
+    examples = with_margin(recorded)
     fitted = shipped.fit_shipped(examples, args.seed, note)
     cards = {} if args.no_card else trials.left_out(captures, examples, fitted, args.seed, note)
     files = {}

@@ -23,6 +23,7 @@ _LARGEST_PROBE = np.where(SERVICE_PORTS, 200, 32).astype(np.int16)
 _LARGEST_PROBE[0] = 200
 # SSH, Telnet, SMB, RDP, ADB, VNC and TR-069: no device seeks these on many hosts, however far apart they are.
 _REMOTE_CONTROL = port_set(22, *TELNET_PORTS, 445, 3389, 5555, 5900, 7547)
+_MOST_TRIES = 3
 _MOST_PROBE_PACKETS = 10  # in a window
 # Peers come and go. On a port above 1023, each host that answers excuses this many that do not.
 DEAD_PEERS_A_LIVE_ONE = 3
@@ -59,10 +60,11 @@ class Scans(States):
         excused |= rows.packets.fragment.take(rows.first.take(at)) == LATER_FRAGMENT
         excused |= rows.client_count.take(at) > _MOST_PROBE_PACKETS
         at = at[~excused]
-        # More flows to the same service in one second are a flood's, even if the client has also been scanning.
+        # A scanner tries again once or twice. More flows to one service in a second are a flood's, even beside a scan.
         same_second = Groups(key_of(self._client_and_service(at), rows.second.take(at).view(np.uint64)))
         probe[:] = False
-        probe[at.take(same_second.order.take(same_second.starts))] = True
+        place = np.arange(len(at)) - same_second.starts.take(same_second.index)
+        probe[at.take(same_second.order[place < _MOST_TRIES])] = True
         return probe
 
     @cached_property

@@ -19,6 +19,7 @@ SERVICE_PERIOD = 120  # seconds
 _LOGIN_A_CONNECTION = port_set(*TELNET_PORTS, 990, 3389, 5900, 5901, 8883)
 _SHELL_PORTS = port_set(*TELNET_PORTS, 21, 22)
 _STALLED_AFTER, _TRICKLE, _STALLED_WEIGHT = 4 * SECOND, 200, 3  # the trickle is in bytes a window
+_FEW_INJECTIONS = 10
 _ENDED = (CLOSE | REFUSE) << 8 | CLOSE | REFUSE
 
 
@@ -95,6 +96,11 @@ class Services(States):
         amounts = (np.bincount(np.searchsorted(at, these), minlength=len(at)) for these in counted)
         counts = self._services.web.add(self._client_and_service(at), rows.second.take(at), *amounts)
         return self._spread(at, np.vstack([Distinct.count(counts), counts.total[2:]]))
+
+    @cached_property
+    def injections(self) -> Column:
+        """While they are few, they say nothing of the client's other requests."""
+        return self.web_use[2] * ((self.marked(mark.INJECTION) > 0) | (self.web_use[2] > _FEW_INJECTIONS))
 
     def _new_tokens(self, bit: int, seen: Distinct, shift: int) -> tuple[Column, tuple[Column, Column]]:
         """The rows of the packets with this mark, and whether 32 bits of each one's token are new to its service."""
