@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from peewit import errors
+
 if TYPE_CHECKING:
     from peewit.library import replay
 
-__all__ = ["replay"]
+__all__ = ["errors", "replay"]
 
 
 def __getattr__(name: str) -> Any:

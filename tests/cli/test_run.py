@@ -199,6 +199,12 @@ def test_check_names_every_fault_with_its_remedy(network, tool):
     assert "connection refused; check that it is running" in found["broker"]
     assert "the smallest is" in found["budget"]
     assert "--state-dir" in found["state"]
+    for option, cause in (
+        ("--eve=/no/eve.json", "no folder"),
+        ("--evidence=/proc/x", "/proc"),
+        ("--metrics=192.0.2.1:9", "port"),
+    ):
+        assert cause in failures(*PEEWIT, "check", "-i", "eth9", option)["outputs"]
 
     unprivileged = [tool("setpriv"), "--bounding-set=-net_raw", *PEEWIT]
     found = failures(*unprivileged, "check", "-i", "lo", "--state-dir", network.state)

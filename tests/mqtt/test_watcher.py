@@ -234,3 +234,8 @@ def test_the_inbox_reads_the_same_in_any_chunks(messages, size, level):
     for topic, payload in messages:
         expected.add(b"t" + topic, len(payload), payload[:160], retained=False)
     assert traffic == expected
+
+
+def test_an_oversized_message_hides_no_flood():
+    watch = Watch().hear([publish("home/big", bytes(3 << 20))]).hear([publish("home/x", READING)] * 8000, seconds=2)
+    assert watch.told == [("dos", "home/big"), ("dos", "home/x")]

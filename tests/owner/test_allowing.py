@@ -169,3 +169,12 @@ def test_the_history_is_bounded_and_survives_a_torn_line(tmp_path, monkeypatch):
     kept = read_history(tmp_path)
     assert 8 < len(kept) < 22
     assert (kept[-1].id, kept[-1].state) == ("00000063", "closed")
+
+
+@pytest.mark.parametrize(("feature", "advice"), [("service_messages", "--any-source"), ("message_bytes", "largest")])
+def test_a_topic_does_not_make_a_rule_for_every_flood_on_it_safe(tmp_path, feature, advice):
+    alert = alerts_of(syn_flood(0, forged, B))[0]
+    evidence = [alert.evidence[0].model_copy(update={"feature": feature})]
+    History(tmp_path).emit([alert.model_copy(update={"topic": "home/x", "evidence": evidence})])
+    refused = peewit("allow", alert.id, "--state-dir", tmp_path)
+    assert (refused.returncode, advice in refused.stderr) == (2, True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from peewit.detect.model import SHIPPED, load_model
+from peewit.detect.model import SHIPPED, load_model, model_path
 from peewit.errors import PeewitError
 from peewit.labels.manifest import read_manifest
 from peewit_trainer.captures import shipped
@@ -169,3 +169,22 @@ def test_a_bad_manifest_names_its_fault(tmp_path, text, cause):
     (tmp_path / "m.csv").write_text(text)
     with pytest.raises(PeewitError, match=cause):
         read_manifest(tmp_path / "m.csv")
+
+
+def test_a_model_names_only_the_origins_that_it_was_trained_on(train, tmp_path):
+    save(tmp_path / "scan.pcap", port_scan(0, ATTACKER, VICTIM))
+    save(tmp_path / "quiet.pcap", [one for n in range(30) for one in session(n, ATTACKER, 40000 + n, VICTIM, 80)])
+    lines = (f"scan.pcap,recon,{ATTACKER},{origin}\nquiet.pcap,benign,,{origin}\n" for origin in "abc")
+    (tmp_path / "m.csv").write_text("path,category,attackers,origin\n" + "".join(lines))
+    train("fit", "--captures", tmp_path / "m.csv", "-k", 2, "--out", tmp_path / "m.onnx")
+    assert 0 < len(load_model(tmp_path / "m.onnx").metadata.sources) < 3
+
+
+@pytest.mark.parametrize("name", shipped.NAMES)
+def test_the_card_describes_the_shipped_models(name):
+    path, metadata = model_path(name), load_model(name).metadata
+    [line] = [
+        line for line in path.with_name("README.md").read_text().splitlines() if f"`{name}` | {metadata.kind} " in line
+    ]
+    assert f"| {path.stat().st_size:,} |" in line
+    assert ", ".join(metadata.features) in line

@@ -63,8 +63,11 @@ def run(arguments: argparse.Namespace) -> int:
 def _rule_for(alert: "Alert", arguments: argparse.Namespace) -> "Rule":
     from peewit.service.rules import in_words, narrowest_rule
 
+    if any(item.feature == "message_bytes" for item in alert.evidence):
+        raise PeewitError(f"a rule for {alert.id} would silence floods too; raise mqtt_largest_message instead")
     rule = narrowest_rule(alert)
-    if rule.source is None and rule.topic is None and not arguments.any_source:
+    about_a_topic = rule.category == "anomaly" and rule.topic is not None
+    if rule.source is None and not about_a_topic and not arguments.any_source:
         raise PeewitError(
             f"{alert.id} has no single source, so its rule would silence {in_words(rule)}; if you mean that, "
             "add --any-source, best with a limit such as --for 2h"

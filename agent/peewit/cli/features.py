@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 from peewit.cli import options, status
 from peewit.cli.progress import progress_bar
 from peewit.cli.replay import FILES_HELP
-from peewit.cli.results import check_destination, stats_file
+from peewit.cli.results import stats_file
 from peewit.cli.startup import make_room
 from peewit.errors import PeewitError
 from peewit.service.signals import Signals
+from peewit.stored import check_destination
 from peewit.text import reason, undecoded_note
 
 if TYPE_CHECKING:

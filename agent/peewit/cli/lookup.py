@@ -37,5 +37,6 @@ def find_incident(folder: Path, wanted: str) -> Alert:
     found = [alert for alert in read_history(folder) if wanted and alert.id.startswith(wanted.lower())]
     if len(found) != 1:
         fault = "several incidents begin with" if found else "there is no incident"
-        raise PeewitError(f"{fault} {wanted} in {folder}; `peewit incidents` lists them, but not a replay's")
+        advice = "`peewit incidents` lists them, but not a replay's. For another sensor, give its --state-dir"
+        raise PeewitError(f"{fault} {wanted} in {folder}; {advice}")
     return found[0]

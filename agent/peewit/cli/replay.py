@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 
 from peewit.cli import options, status
 from peewit.cli.progress import progress_bar
-from peewit.cli.results import check_destination, stats_file, summary
+from peewit.cli.results import stats_file, summary
 from peewit.cli.startup import loading, make_room
 from peewit.errors import PeewitError
 from peewit.service.signals import Signals
+from peewit.stored import check_destination
 from peewit.text import reason
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """What a command leaves behind: the closing summary and the `--stats` file."""
 
 import json
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -9,24 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from peewit.errors import PeewitError
+from peewit.stored import check_destination
 from peewit.text import counted, inert, reason, undecoded_note
 
 if TYPE_CHECKING:
     from peewit.pipeline import Pipeline
-
-CAPTURE_SUFFIXES = {".pcap", ".pcapng", ".cap"}
-
-
-def check_destination(path: Path, option: str) -> None:
-    """Refuses at the start a file that could not be written at the end, or that a slip of the hand would destroy."""
-    if path.is_file() and CAPTURE_SUFFIXES.intersection(path.suffixes[-2:]) and path.suffix not in (".json", ".csv"):
-        raise PeewitError(f"{option} would overwrite the capture {path}")
-    if path.is_dir():
-        raise PeewitError(f"cannot write {path}: it is a folder")
-    if not path.parent.is_dir():
-        raise PeewitError(f"cannot write {path}: there is no folder {path.parent}")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise PeewitError(f"cannot write {path}: permission denied")
 
 
 @contextmanager

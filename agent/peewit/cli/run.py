@@ -16,9 +16,6 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_live(parser)
-    options.add_records(parser)
-    parser.add_argument("--home-assistant", action="store_true", default=None, help="appear there, through --broker")
-    parser.add_argument("--metrics", metavar="[ADDRESS:]PORT", help="serve Prometheus metrics (default: on loopback)")
     options.add_common(parser)
 
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from peewit.cli import options
+from peewit.cli.results import stats_file
 from peewit.errors import PeewitError
 from peewit.service.signals import Signals
 from peewit.text import inert
@@ -24,7 +25,7 @@ SETTLE_SECONDS = 1.0  # for retained messages to arrive
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--once", action="store_true", help="show how things stand, and exit")
-    options.add_subset(parser, broker=True)
+    options.add_common(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -36,7 +37,11 @@ def run(arguments: argparse.Namespace) -> int:
 
     # Only the flag narrows the view: the configuration may be one sensor's own.
     board, feed = Board(), Feed(config, arguments.sensor or "+")
-    with ExitStack() as cleanup:
+    nothing_read = {"packets": 0, "undecoded": 0, "shed": 0}
+    with (
+        stats_file(arguments.stats, lambda: nothing_read | {"incidents": len(board.incidents)}),
+        ExitStack() as cleanup,
+    ):
         cleanup.callback(feed.session.stop)
         feed.session.start()
         while not feed.session.online.wait(0.05) and not signals.stop:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from peewit.config.schema import FORMAT_VERSION, Config
 from peewit.errors import PeewitError
+from peewit.incidents.settings import Rule
 from peewit.text import reason
 
 log = logging.getLogger(__name__)
@@ -116,6 +117,10 @@ def _explain(fault: Mapping[str, Any], origins: Mapping[str, str]) -> str:
             return f"{where} is not a section; settings stand at the top of the file, under no heading"
         meant = _nearest_key(key)
         return f"{where} is not a setting" + (f"; did you mean {meant}?" if meant else "")
+    if fault["type"] == "extra_forbidden" and key == "allow":
+        message = f"a rule has only {', '.join(Rule.model_fields)}"
+    if fault["type"] == "ip_any_network":
+        message += "; write it as 192.168.1.0/24, with zeros for the host"
     if fault["type"] in ("list_type", "tuple_type"):
         message = 'expected a list, such as ["a", "b"]'
     if key == "allow" and fault["type"] == "list_type":

@@ -68,3 +68,7 @@ class Alert(_Part):
     evidence: list[Evidence]
     topic: str | None = Field(default=None, description="The MQTT topic, where there is one")
     replay: bool = Field(default=False, description="True when it comes from a capture file, not from a live sensor")
+
+    @property
+    def schema(self) -> int:  # type: ignore[override]  # pydantic's deprecated method of this name
+        return self.schema_version

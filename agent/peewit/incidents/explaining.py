@@ -22,6 +22,7 @@ ADVICE: dict[Category, str] = {
     "anomaly": "This is unusual here, which need not mean an attack. Think of what has changed, such as an update or "
     "a new backup; if nothing has, keep an eye on the source.",
 }
+_NAMES = {"target_messages": "messages from anyone", "target_stray_packets": "weighted stray packets"}
 
 
 def _figure(value: float) -> str:
@@ -29,7 +30,7 @@ def _figure(value: float) -> str:
 
 
 def in_figures(item: Evidence) -> str:
-    name = re.sub("^(source|target|service)_", "", item.feature).replace("_", " ")
+    name = _NAMES.get(item.feature) or re.sub("^(source|target|service)_", "", item.feature).replace("_", " ")
     return f"{name} {_figure(item.value)}" + ("" if item.usual is None else f" (usually {_figure(item.usual)})")
 
 

@@ -83,7 +83,8 @@ class Incident:
         self.packets += verdict.packets
         self.support += verdict.support
         self.confidence += (verdict.confidence - self.confidence) * verdict.support / self.support
-        if self.strongest is None or verdict.support * 2 >= self.strongest.support:
+        same_story = verdict.detector == self.first.detector
+        if self.strongest is None or (same_story and verdict.support * 2 >= self.strongest.support):
             self.strongest = verdict
 
     @property

@@ -127,7 +127,7 @@ class Tracker:
             if incident.ready_from is not None:
                 yield from self._decide(key, incident, second, _time_of(incident, second))
         for key in list(self.open):
-            yield self._close(key, second)
+            yield self._close(key, second - 1)
 
     def _involve(self, verdict: Verdict) -> None:
         if verdict.kind != "anomaly":

@@ -57,12 +57,16 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+def listen(address: str) -> _Server:
+    try:
+        return _Server(*listening_address(address))
+    except OSError as error:
+        raise PeewitError(f"cannot serve metrics on {address}: {reason(error)}; choose another port") from None
+
+
 class Metrics(Output):
     def __init__(self, address: str, sensor: str) -> None:
-        try:
-            self._server = _Server(*listening_address(address))
-        except OSError as error:
-            raise PeewitError(f"cannot serve metrics on {address}: {reason(error)}; choose another port") from None
+        self._server = listen(address)
         self._sensor = sensor
         self._opened: Counter[tuple[str, str]] = Counter()
         threading.Thread(target=self._server.serve_forever, args=(3600,), name="metrics", daemon=True).start()

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from peewit.budget import Budget, process_meter
@@ -18,6 +19,7 @@ from peewit.service.rules import read_rules
 from peewit.service.sight import drop_problems
 from peewit.service.sources import Interfaces, Source, gaps_in_sight, open_sources
 from peewit.service.state import check_versions, is_held, state_path
+from peewit.stored import check_destination
 from peewit.text import counted, reason
 
 LISTEN_SECONDS = 3
@@ -69,15 +71,8 @@ class Trial:
 
     def state(self) -> str:
         path = state_path(self._config)
-        nearest = next(folder for folder in (path, *path.absolute().parents) if os.access(folder, os.F_OK))
-        try:
-            with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
-                probe.write(b"\0")
-        except OSError as error:
-            raise PeewitError(
-                f"cannot write in {nearest} ({reason(error)}); make room or grant access, or give another --state-dir"
-            ) from None
-        if nearest != path:
+        _try_writing(path, "make room or grant access, or give another --state-dir")
+        if not os.access(path, os.F_OK):
             return f"{path} will be made"
         check_versions(path)
         history.check_version(path)
@@ -88,6 +83,23 @@ class Trial:
             check_version(path / SPOOL_FILE)
         return f"{path} is writable" + (", and held by a peewit that is running now" if is_held(path) else "")
 
+    def outputs(self) -> str:
+        config = self._config
+        files = {"eve": config.eve, "stats": config.stats, "health_file": config.health_file}
+        for setting, file in files.items():
+            if file:
+                check_destination(file, setting)
+        if config.evidence:
+            _try_writing(config.evidence, "grant access, or keep the evidence elsewhere")
+        if config.metrics and not is_held(state_path(config)):  # a running sensor has the port itself
+            from peewit.outputs.metrics import listen
+
+            listen(str(config.metrics)).server_close()
+        used = [
+            name for name, value in (files | {"evidence": config.evidence, "metrics": config.metrics}).items() if value
+        ]
+        return f"{', '.join(used)} can be opened" if used else "no file or port is asked for"
+
     def budget(self) -> str:
         """Runs after the others have loaded what `run` would."""
         config = self._config
@@ -96,7 +108,7 @@ class Trial:
 
     def traffic(self) -> str:
         if not self._sources:
-            return "not tried"
+            raise Doubt("not tried, as nothing can be captured")
         dropped = self._listen()
         blindness = [why for source in self._sources for why in source.blindness()]
         if any(source.down if isinstance(source, Interfaces) else source.blindness() for source in self._sources):
@@ -119,11 +131,22 @@ class Trial:
         return sum(source.dropped for source in self._sources) - before
 
 
+def _try_writing(folder: Path, remedy: str) -> None:
+    """In the folder, or where it would be made."""
+    nearest = next(one for one in (folder, *folder.absolute().parents) if os.access(one, os.F_OK))
+    try:
+        with tempfile.TemporaryFile(dir=nearest, buffering=0) as probe:
+            probe.write(b"\0")
+    except OSError as error:
+        raise PeewitError(f"cannot write in {nearest} ({reason(error)}); {remedy}") from None
+
+
 CHECKS: list[Callable[[Trial], str]] = [
     Trial.model,
     Trial.capture,
     Trial.broker,
     Trial.state,
+    Trial.outputs,
     Trial.budget,
     Trial.traffic,
 ]

@@ -1,5 +1,6 @@
 """A pipeline with its state and outputs: what `replay` and `run` have in common."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from peewit.evidence.recorder import Recorder
     from peewit.outputs.mqtt.session import Session
 
+log = logging.getLogger(__name__)
+
 
 class Sensor:
     """Entering opens the outputs. Leaving, for whatever reason, closes the incidents, saves and delivers."""
@@ -29,6 +32,8 @@ class Sensor:
         self.config = config
         self.name = config.sensor_name(replay=replay)
         self.model = load_model(config.model)
+        if not self.model.metadata.validated:
+            log.warning("the model %s was never measured on captures, so its alerts may be wrong", self.model.name)
         self.pipeline = Pipeline(self.model, config, sensor=self.name, replay=replay)
         self._replay = replay
         self._state = StateFolder(state_dir) if state_dir else None

@@ -86,7 +86,9 @@ class StateFolder:
             path.mkdir(0o700, parents=True, exist_ok=True)
             self._lock = _lock(path)
         except BlockingIOError:
-            raise PeewitError(f"another peewit is using {path}; stop it, or give another --state-dir") from None
+            raise PeewitError(
+                f"another peewit is using {path}; stop it, or give another --sensor and --state-dir"
+            ) from None
         except (FileExistsError, NotADirectoryError):
             raise PeewitError(f"the state folder {path} is not a folder") from None
         except OSError as error:

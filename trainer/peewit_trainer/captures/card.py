@@ -5,6 +5,7 @@ from typing import Any
 
 from peewit.detect.model import Model
 from peewit.labels.manifest import Capture
+from peewit.text import counted
 from peewit_trainer.captures.scoring import Outcome, Scorecard
 from peewit_trainer.captures.trials import SHORT_LEARNING_HOURS, HomeTrial
 
@@ -150,10 +151,10 @@ def _home(home: HomeTrial) -> Iterator[str]:
     yield "## What the baselines add"
     yield (
         f"The captures of {home.origin} ({home.hours:.1f} hours, {home.devices} regular devices), in order of time as "
-        f"one stream, give {len(home.incidents)} incidents. Most of that stream goes to learning. With learning cut to "
-        f"{SHORT_LEARNING_HOURS} hours, the other {home.judged_hours:.1f} hours give {len(home.anomalies)} anomalies."
+        f"one stream, give {counted(len(home.incidents), 'incident')}. Most of that stream goes to learning. With learning cut to "
+        f"{SHORT_LEARNING_HOURS} hours, the other {home.judged_hours:.1f} hours give {len(home.anomalies)}."
     )
-    if listed := home.incidents + home.anomalies:
+    if listed := dict.fromkeys(home.incidents + home.anomalies):
         yield "\n".join(f"- {summary}" for summary in listed)
     yield "Lab attacks by a device with the habits of one of those, when the model was trained without their class:"
     yield _table(

@@ -7,6 +7,8 @@ from typing import Any
 
 from peewit_trainer.cli.output import columns, note, show
 
+_WORRYING_LOSS = 10
+
 
 def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
     adapt = command("adapt", "make a model that is quiet on captures of your own ordinary traffic")
@@ -45,6 +47,8 @@ def _adapt(args: Namespace) -> int:
         for kind in sorted(figures[0]["by_class"])
     ]
     notes = [f"no threshold decides this, so check it or allow it: {alert.summary}" for alert in incidents]
+    if (lost := figures[0]["lab_attacks_caught"] - figures[1]["lab_attacks_caught"]) > _WORRYING_LOSS:
+        notes.append(f"this loses {lost} lab attacks: are you sure that the captures hold no attack?")
     lines = [*(changes or ["no threshold had to change"]), "", *columns(rows), "", f"wrote {args.out}"]
     show(args.json, result, notes, lines)
     return 0

@@ -1,6 +1,7 @@
 """`peewit-train fit`."""
 
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 from peewit.detect.model import MAX_MODEL_BYTES
@@ -34,6 +35,8 @@ def run(args: Namespace) -> int:
 
     split = holdout(dataset, args.holdout, args.seed)
     train = dataset.rows(split[0])
+    if args.captures and train.groups is not None:
+        train = replace(train, sources=encode(train.groups)[0].tolist())
     selection = recipe.select(train, method, args.k)
     notes += size_notes(selection, method, args.k, len(dataset.features))
     part = recipe.balanced(train, selection.features)

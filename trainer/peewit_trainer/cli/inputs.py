@@ -42,7 +42,8 @@ def load(args: Namespace, **overrides: Any) -> Loaded:
         dataset = replace(dataset, labels=np.where(dataset.labels == BENIGN, BENIGN, ATTACK))
     sample = dataset.rows(stratified_sample(dataset.labels, args.max_rows, args.seed))
     drew = f"drew a stratified sample of {len(sample):,} of {len(dataset):,} rows (--max-rows)"
-    return Loaded(sample, [drew] if len(sample) < len(dataset) else [], total=len(dataset))
+    weighed = "the figures for each class are weighted, so that a long capture does not outvote a short one"
+    return Loaded(sample, [drew, weighed] if len(sample) < len(dataset) else [weighed], total=len(dataset))
 
 
 def selector_options(args: Namespace) -> dict[str, Any]:

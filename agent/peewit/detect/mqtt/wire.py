@@ -86,9 +86,9 @@ class MqttCheck:
             samples = self._clients(seen).samples
             samples[:] = *samples[1 - _SAMPLES :], (seen.second, name, text)
             if size > self.largest_message:
-                finding = Finding("message_bytes", size, self.largest_message)
+                finding = Finding("message_bytes", size)
                 deed = f"published a message of {size:,} bytes"
-                return _verdict(step, seen, "dos", seen.broker.address, deed, finding, text)
+                return _verdict(step, seen, "dos", f"oversized {seen.broker.address}", deed, finding, text)
         elif event is Event.MALFORMED or event is Event.SPEAKS_OUT_OF_TURN:
             subject, finding = f"mqtt {seen.client.address}", Finding("malformed_messages", 1, 0)
             verdict = _verdict(step, seen, "anomaly", subject, f"sent malformed MQTT: {text.decode()}", finding)
