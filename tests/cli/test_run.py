@@ -202,7 +202,7 @@ def test_check_names_every_fault_with_its_remedy(network, tool):
     for option, cause in (
         ("--eve=/no/eve.json", "no folder"),
         ("--evidence=/proc/x", "/proc"),
-        ("--metrics=192.0.2.1:9", "port"),
+        ("--metrics=10.7.9.9:9", "port"),
     ):
         assert cause in failures(*PEEWIT, "check", "-i", "eth9", option)["outputs"]
 

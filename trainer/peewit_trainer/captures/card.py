@@ -151,8 +151,9 @@ def _home(home: HomeTrial) -> Iterator[str]:
     yield "## What the baselines add"
     yield (
         f"The captures of {home.origin} ({home.hours:.1f} hours, {home.devices} regular devices), in order of time as "
-        f"one stream, give {counted(len(home.incidents), 'incident')}. Most of that stream goes to learning. With learning cut to "
-        f"{SHORT_LEARNING_HOURS} hours, the other {home.judged_hours:.1f} hours give {len(home.anomalies)}."
+        f"one stream, give {counted(len(home.incidents), 'incident')}. Most of that stream goes to learning. With "
+        f"learning cut to {SHORT_LEARNING_HOURS} hours, the other {home.judged_hours:.1f} hours give "
+        f"{len(home.anomalies)}."
     )
     if listed := dict.fromkeys(home.incidents + home.anomalies):
         yield "\n".join(f"- {summary}" for summary in listed)
