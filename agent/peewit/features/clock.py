@@ -7,8 +7,8 @@ from peewit.columns import SECOND, Column
 DISORDER = 2 * SECOND  # a packet up to this much older than the last is late; any older, and the clock was set back
 # Longer silences count as this long: every table has forgotten by then, and the clock cannot overflow.
 LONGEST_SILENCE = 30 * 86400 * SECOND
-# For this long after a step back, a leap of more than a minute is one more fault of the clock, and no silence.
-_UNSETTLED, _LEAP = 5 * SECOND, 60 * SECOND
+# For this long after a step back, a leap of more than ten minutes is one more fault of the clock, and no silence.
+_UNSETTLED, _LEAP = 5 * SECOND, 600 * SECOND
 
 
 class Clock:

@@ -20,7 +20,7 @@ FIRST_UPDATE, SLOWEST_UPDATE = 60, 3600  # seconds; the wait doubles
 ROUTINE_MEMORY = 8 * 86400  # a low incident is not reopened while it keeps coming back within this time
 GATEWAY_WAIT = 3  # seconds for which an ARP sweep waits, in case its source turns out to be the gateway
 MOST_OPEN = 16  # of one kind; further attackers share one incident
-_STANDS_OUT = 4  # times their usual strength; as many again that do get their own
+_STANDS_OUT = 3  # times their usual strength; as many again that do get their own
 _MOST_DOUBTED, _MOST_ROUTINES, _MOST_INVOLVED = 256, 1024, 8
 _AT_THE_SAME_TIME = 5  # seconds
 
@@ -87,8 +87,8 @@ class Tracker:
 
     def _gather(self, verdict: Verdict) -> Iterator[Event]:
         key = verdict.kind, verdict.subject
-        if self._joined.get(key) in self.open:
-            key = self._joined[key]
+        if (owner := self._joined.get(key)) and owner in self.open and key not in self.open:
+            key = key if owner[1] is None and self._deserves_its_own(verdict) else owner
         if incident := self.open.get(key):
             incident.add(verdict)
             self._involve(verdict)
@@ -127,7 +127,8 @@ class Tracker:
             if incident.ready_from is not None:
                 yield from self._decide(key, incident, second, _time_of(incident, second))
         for key in list(self.open):
-            yield self._close(key, second - 1)
+            closed = self._close(key, second)
+            yield closed._replace(time=_time_of(closed.incident, second - 1))  # `second` has not come yet
 
     def _involve(self, verdict: Verdict) -> None:
         if verdict.kind != "anomaly":
@@ -157,7 +158,7 @@ class Tracker:
             return
         kindred = [other for other in self.open if other[0] == key[0]]
         owner = next((other for other in kindred if _same_attacker(self.open[other], incident)), None)
-        if owner is None and len(kindred) >= MOST_OPEN * (1 + self._stands_out(incident, kindred)):
+        if owner is None and not self._deserves_its_own(incident.latest):
             owner = key[0], None
         if owner is not None:
             self._joined[key] = owner
@@ -173,10 +174,12 @@ class Tracker:
         self._expect(incident)
         yield self._tell(incident, "open", second, time)
 
-    def _stands_out(self, incident: Incident, kindred: list[Key]) -> bool:
-        """Whether it is far stronger than the open ones, so that a crowd of petty attackers must not hide it."""
-        supports = sorted(self.open[key].latest.support for key in kindred)
-        return bool(supports) and incident.latest.support > _STANDS_OUT * supports[len(supports) // 2]
+    def _deserves_its_own(self, verdict: Verdict) -> bool:
+        """Whether there is room for its incident. A crowd of petty attackers must not hide a far stronger one."""
+        supports = sorted(incident.latest.support for key, incident in self.open.items() if key[0] == verdict.kind)
+        if len(supports) < MOST_OPEN:
+            return True
+        return len(supports) < 2 * MOST_OPEN and verdict.support > _STANDS_OUT * supports[len(supports) // 2]
 
     def _is_innocent(self, key: Key, incident: Incident, second: int) -> bool:
         source = incident.sources.main
