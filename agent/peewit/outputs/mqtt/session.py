@@ -25,6 +25,9 @@ KEEPALIVE_SECONDS = 30
 PATIENCE_SECONDS = 10.0  # for an answer to CONNECT or PUBLISH
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.5, 8.0
 MOST_IN_FLIGHT = 20
+# Mosquitto 2.0 hangs up after it denies a message. If more have been sent behind it, the reset wipes out the denial,
+# so after a connection is lost this many go one at a time.
+SENT_SINGLY = 50
 UNSUPPORTED_VERSION = 132
 LOGIN_REFUSALS = (134, 135)
 TOO_LARGE = ReasonCode(PacketTypes.DISCONNECT, "Packet too large")
@@ -41,8 +44,8 @@ class BrokerError(Exception):
 class Connection:
     """A connection that the broker accepted. Used only from the session's thread."""
 
-    def __init__(self, client: Client, properties: Properties | None) -> None:
-        self.client = client
+    def __init__(self, client: Client, properties: Properties | None, singly: int) -> None:
+        self.client, self._singly = client, singly
         self._most_in_flight = min(MOST_IN_FLIGHT, getattr(properties, "ReceiveMaximum", MOST_IN_FLIGHT))
         self._largest = getattr(properties, "MaximumPacketSize", math.inf)
         self._in_flight: dict[int, Acknowledged | None] = {}
@@ -52,7 +55,7 @@ class Connection:
     @property
     def room(self) -> int:
         """How many more messages may be published now."""
-        return max(0, self._most_in_flight - len(self._in_flight))
+        return max(0, (1 if self._singly > 0 else self._most_in_flight) - len(self._in_flight))
 
     @property
     def idle(self) -> bool:
@@ -73,7 +76,7 @@ class Connection:
         self._in_flight[self.client.publish(topic, payload, qos=1, retain=retain).mid] = then
 
     def _on_publish(self, _client: Client, _data: Any, mid: int, code: ReasonCode, _properties: Properties) -> None:
-        self._heard_at = time.monotonic()
+        self._heard_at, self._singly = time.monotonic(), self._singly - 1
         if then := self._in_flight.pop(mid, None):
             then(code)
 
@@ -97,7 +100,7 @@ class Session:
         self.properties: Properties | None = None  # of the CONNECT, where the broker speaks MQTT 5
         self.problem: str | None = None  # why the last attempt failed, until one succeeds
         self.online = threading.Event()
-        self._login = login
+        self._login, self._was_lost = login, False
         self._client_id = client_id
         self._on_endpoints = on_endpoints
         self._stopping = threading.Event()
@@ -171,7 +174,7 @@ class Session:
         if code.is_failure:
             advice = "; check broker_user and the password" if code.value in LOGIN_REFUSALS else ""
             raise BrokerError(f"it refused the login ({str(code).lower()}){advice}")
-        return Connection(client, properties)
+        return Connection(client, properties, SENT_SINGLY if self._was_lost else 0)
 
     def _announced_port(self) -> int:
         """Picks the local port beforehand, so that even refused attempts are known as the sensor's own."""
@@ -196,6 +199,7 @@ class Session:
             for member in self.members:
                 member.send(connection)
             if not self._exchange(connection.client):
+                self._was_lost = True
                 raise BrokerError("it closed the connection; if that repeats, check that no other sensor has this name")
             if connection.stalled:
                 raise BrokerError("it has stopped acknowledging messages")
