@@ -28,6 +28,12 @@ from peewit.features.catalogue import CATALOGUE, compute
 from peewit.intake import Intake
 for step in Intake(DetectionSettings()).steps(CaptureFiles(sys.argv[1:])):
     compute(step.context, list(CATALOGUE))"""
+FLOOR = """import sys
+from peewit.capture.files import CaptureFiles
+from peewit.detect.settings import DetectionSettings
+from peewit.intake import Intake
+for step in Intake(DetectionSettings()).steps(CaptureFiles(sys.argv[1:])):
+    pass"""
 BARE_IMPORT = """import os
 os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1")
 import numpy, onnxruntime, river.stats
@@ -152,6 +158,9 @@ def against_peers(loads: Path, runs: int, scratch: str, nfstream: bool) -> None:
         path = loads / f"{name}.pcap"
         ours, theirs = race(runs, replay(path), suricata(path, scratch))
         row(f"Replay `{name}`", ours, "Suricata", theirs, theirs.seconds / ours.seconds, f"{goal} times as fast")
+        if name == "mixed":
+            [floor] = race(runs, Job([sys.executable, "-c", FLOOR, path]))
+            row("`mixed` to flows, with no detection", floor, "Suricata", theirs, theirs.seconds / floor.seconds, "")
         if name == "mixed" and nfstream:
             theirs = measure(Job([sys.executable, "-c", NFSTREAM, path]))
             row("Replay `mixed`", ours, "NFStream", theirs, theirs.seconds / ours.seconds, "about 15 times as fast")
