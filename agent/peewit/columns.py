@@ -25,9 +25,10 @@ class Columns:
         return len(next(iter(vars(self).values())))
 
     def __getitem__(self, which: slice | Column) -> Self:
-        if isinstance(which, np.ndarray) and which.dtype == bool:
-            which = np.flatnonzero(which)
-        return type(self)(**{name: column[which] for name, column in vars(self).items()})
+        if isinstance(which, slice):
+            return type(self)(**{name: column[which] for name, column in vars(self).items()})
+        rows = which.nonzero()[0] if which.dtype == bool else which
+        return type(self)(**{name: column.take(rows) for name, column in vars(self).items()})
 
     def put(self, start: int, part: Self) -> None:
         """Overwrites the rows from `start` on."""

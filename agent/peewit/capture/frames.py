@@ -1,6 +1,5 @@
 """What every source yields."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ from peewit.columns import Column
 
 # Readable bytes after the last frame, so that a fixed-width read near a frame's end needs no bounds check.
 PADDING = 1024
+OPENING = 16
 MOST_FRAMES = 65_536  # in one batch
 NOT_A_PACKET = 0xFFFF  # in place of a link type, for a log entry or the like that a file keeps among its packets
 
@@ -24,17 +24,23 @@ class Frames:
     time: Column  # int64: Unix nanoseconds
     link: Column  # uint16: pcap link type
     interface: Column  # uint16
+    # Each frame's first `OPENING` bytes, where the source got them with its own header. Fetching them again costs
+    # as much as that did.
+    opening: Column | None = None
     more: bool = False  # the next batch is ready, so it is no loss to wait for it
 
     def __len__(self) -> int:
         return len(self.start)
 
-    def split(self, most: int) -> Iterator["Frames"]:
-        """These frames in batches of at most `most`."""
+    def __getitem__(self, which: slice) -> "Frames":
         columns = (self.start, self.captured, self.length, self.time, self.link, self.interface)
-        for first in range(0, len(self), most):
-            start, captured, length, time, link, interface = (column[first : first + most] for column in columns)
-            yield Frames(self.data, start, captured, length, time, link, interface, self.more)
+        start, captured, length, time, link, interface = (column[which] for column in columns)
+        opening = None if self.opening is None else self.opening[which]
+        return Frames(self.data, start, captured, length, time, link, interface, opening, self.more)
+
+    def split(self, most: int) -> list["Frames"]:
+        """These frames in batches of at most `most`."""
+        return [self] if len(self) <= most else [self[first : first + most] for first in range(0, len(self), most)]
 
 
 def keep_freed_memory() -> None:

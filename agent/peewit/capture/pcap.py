@@ -5,7 +5,7 @@ from collections.abc import Generator
 
 import numpy as np
 
-from peewit.capture.frames import Frames, gather
+from peewit.capture.frames import OPENING, Frames, gather
 from peewit.capture.records import LARGEST_PACKET, LATEST, DamageError, wire_length
 from peewit.capture.walk import SEARCHED, Layout, walk
 from peewit.columns import SECOND, Column
@@ -31,7 +31,8 @@ class Pcap:
             self._link = struct.unpack_from(self._order + "I", data.data, 20)[0] & 0xFFFF
             begin = FILE_HEADER
         starts, stop = walk(data, begin, end, self._layout, self._guess)
-        seconds, fraction, captured, length = self._fields(data, starts)
+        heads = gather(data, starts, self._header + OPENING)
+        seconds, fraction, captured, length = self._fields(heads)
         # A header of zeros is what a power cut leaves, and would otherwise read as endless empty packets.
         damaged = (captured > LARGEST_PACKET) | ((seconds | fraction | captured | length) == 0)
         good = int(damaged.argmax()) if damaged.any() else len(starts)
@@ -46,6 +47,7 @@ class Pcap:
                 time=np.minimum(time, LATEST, out=time),
                 link=np.full(good, self._link, np.uint16),
                 interface=np.zeros(good, np.uint16),
+                opening=heads[:good, self._header :],
             )
         if good < len(starts):
             stop = int(starts[good])
@@ -58,9 +60,9 @@ class Pcap:
             raise DamageError("corrupt record: zeros in place of a packet")
         return stop, self._header + size
 
-    def _fields(self, data: Column, starts: Column) -> Column:
+    def _fields(self, heads: Column) -> Column:
         """Four rows: seconds, fraction, captured length and length on the wire."""
-        return gather(data, starts, 16).view(self._order + "u4").T.astype(np.uint32, order="C")
+        return heads.view(self._order + "u4")[:, :4].T.astype(np.uint32, order="C")
 
     def _guess(self, data: Column, known: int, stretches: Column) -> Column:
         """Places that share the top byte of a known record's time, and hold two small lengths."""
@@ -74,6 +76,6 @@ class Pcap:
         head &= zero[12 + top : top - 4]
         np.greater(head, zero[8 + low : low - 8], out=head)
         guesses = stretches + likely.reshape(-1, SEARCHED).argmax(axis=1)
-        _, _, captured, length = self._fields(data, guesses)
+        _, _, captured, length = self._fields(gather(data, guesses, 16))
         following = data.take(guesses + captured + (self._header + top), mode="clip")
         return guesses[(captured > 0) & (captured <= length) & (length < 1 << 17) & (following == era)]

@@ -77,22 +77,23 @@ def walk(data: Column, begin: int, end: int, layout: Layout, guess: Guess | None
 def _race(sizes: Column, cursors: Column, end: int, layout: Layout) -> Column:
     """Every offset visited as each cursor advances to where the next one began, in rising order."""
     limits = np.append(cursors[1:], end)
-    visited = []
+    visited, overhead = [], np.array(layout.overhead)  # NumPy would convert a Python number in every step
     while len(cursors) >= FEWEST_CURSORS:
         trail = np.empty((STEPS_A_ROUND + 1, len(cursors)), np.intp)
         trail[0] = cursors
         for step in trail[1:]:
-            size = sizes[cursors]
+            step[:] = sizes[cursors]
             if layout.overhead < layout.smallest:
-                np.maximum(size, layout.smallest, out=size)  # a false cursor must not stand still
-            np.add(cursors, size, out=step)
+                np.maximum(step, layout.smallest, out=step)  # a false cursor must not stand still
             if layout.overhead:
-                step += layout.overhead
+                step += overhead
+            step += cursors
             cursors = np.minimum(step, limits, out=step)
-        visited.append(trail[:-1][trail[:-1] < limits].astype(np.int32))
-        running = cursors < limits
-        cursors, limits = cursors[running], limits[running]
-    offsets = np.concatenate(visited)
+        short = trail < limits
+        visited.append(trail.take(short[:-1].ravel().nonzero()[0]))
+        running = short[-1].nonzero()[0]
+        cursors, limits = cursors.take(running), limits.take(running)
+    offsets = np.concatenate(visited, dtype=np.int32)
     offsets.sort()
     return offsets.astype(np.intp)
 

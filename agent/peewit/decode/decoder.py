@@ -81,7 +81,7 @@ def _read(frames: Frames, layer: Layer) -> tuple[Packets, Payloads, Column]:
     wanted = is_packet(layer.kind)
     left_out = layer.kind[~wanted]
     if len(left_out):
-        layer = Layer(**{name: column[wanted] for name, column in vars(layer).items()})  # a mask copies whole runs
+        layer = layer[wanted]
     packets, start, captured = read_packets(frames.data, layer, frames.time.take(layer.frame))
     sound = is_packet(layer.kind)
     if sound.all():

@@ -70,17 +70,20 @@ def open_frames(frames: Frames) -> Layer:
         dst_mac=np.zeros(count, np.uint64),
     )
     for link in _distinct(frames.link):
-        if link in LINK_TYPES and (rows := rows_where(frames.link == link)) is not None:
+        if link not in LINK_TYPES or (rows := rows_where(frames.link == link)) is None:
+            continue
+        if LINK_TYPES[link] is _ethernet and frames.opening is not None:
+            _enter_ethernet(frames.opening[rows].view(ETHERNET_HEADER)[:, 0], layer, rows)
+        else:
             LINK_TYPES[link](frames.data, layer, rows)
     return layer
 
 
 def unwrap(data: Column, layer: Layer) -> None:
     """Step over tags and inner link headers, until each row is at IP, ARP or something that holds neither."""
+    others: Rows = slice(None)
     for depth in range(MOST_WRAPPERS):
-        others = rows_where(~is_packet(layer.kind))
-        if others is None:
-            return
+        others = among_rows(others, ~is_packet(layer.kind[others]))
         kinds = layer.kind[others]
         steps = [(WRAPPERS[kind], among_rows(others, kinds == kind)) for kind in _distinct(kinds) if kind in WRAPPERS]
         if not steps:
@@ -98,7 +101,10 @@ def _skip(size: int, kind: int) -> Step:
 
 
 def _ethernet(data: Column, layer: Layer, rows: Rows) -> None:
-    fields = read(data, layer.at[rows], ETHERNET_HEADER)
+    _enter_ethernet(read(data, layer.at[rows], ETHERNET_HEADER), layer, rows)
+
+
+def _enter_ethernet(fields: Column, layer: Layer, rows: Rows) -> None:
     layer.dst_mac[rows], layer.src_mac[rows] = fields["dst"], fields["src"]
     layer.dst_mac[rows] >>= 16
     layer.src_mac[rows] &= MAC

@@ -5,6 +5,7 @@ keeps pushing its claim unasked, keeps an address of its own, or keeps taking th
 """
 
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 import numpy as np
 
@@ -86,7 +87,8 @@ class ArpCheck:
 
         # An announcement matters only if its MAC has a claim to follow up.
         notable = aimed | moved | (rivals != 0)
-        claimants = np.array([*(mac for _, mac in self._claims), *macs[notable].tolist()], np.uint64)
+        claims = dict.keys(self._claims)  # walking them in their own order would hash each again
+        claimants = np.append(np.fromiter(map(itemgetter(1), claims), np.uint64), macs[notable])
         notable[pushed] |= contains(claimants, macs[pushed])
         columns = (at, seconds, high, low, macs, rivals, pushed, aimed, moved, old_high, old_low)
         events = zip(*(column[notable].tolist() for column in columns), strict=True)

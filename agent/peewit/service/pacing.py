@@ -26,12 +26,7 @@ def paced(batches: Iterable[Frames], speed: float) -> Iterator[Frames]:
             elapsed = time.monotonic() - began
             ready = int(np.searchsorted(due, elapsed, "right"))
             if ready > done:
-                yield _part(frames, slice(done, ready))
+                yield replace(frames[done:ready], more=False)
                 done = ready
             else:
                 time.sleep(min(max(due[done] - elapsed, STEP_SECONDS), 60))
-
-
-def _part(frames: Frames, which: slice) -> Frames:
-    columns = {name: column[which] for name, column in vars(frames).items() if name not in ("data", "more")}
-    return replace(frames, more=False, **columns)
