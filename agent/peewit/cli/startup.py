@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 _SMALL_INPUT = 1 << 18  # bytes, perhaps compressed
 _ROOMY = 118  # MB
+_OBJECTS_A_COLLECTION = 50_000  # a batch's notes are freed by counting; searching them for cycles finds none
 
 
 @contextmanager
@@ -18,6 +19,7 @@ def loading() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
         gc.enable()
 
 
