@@ -48,11 +48,12 @@ class Grouped(NamedTuple):
 
 def group(stretch: Stretch) -> Grouped:
     packets = stretch.packets
-    twins = second_sightings(packets, packets.clock // SECOND)
+    window = (packets.clock // SECOND).astype(np.uint32)  # only ever compared, so it may wrap
+    twins = second_sightings(packets, window)
     twins = twins[twins >= stretch.held]
     _join_fragments(packets, twins)
     order, new_flow = _by_flow(packets, twins)
-    starts, seconds = _split_by_window(stretch, order, new_flow)
+    starts, seconds = _split_by_window(stretch, order, new_flow, changes(window.take(order)))
     first, sizes = order.take(starts), np.append(starts[1:], len(order)) - starts
 
     waits = seconds > stretch.through
@@ -75,12 +76,10 @@ def group(stretch: Stretch) -> Grouped:
     return Grouped(packets, grouping, held, twins)
 
 
-def _split_by_window(stretch: Stretch, order: Column, new_flow: Column) -> tuple[Column, Column]:
+def _split_by_window(stretch: Stretch, order: Column, new_flow: Column, new_second: Column) -> tuple[Column, Column]:
     """Where each row begins among the sorted packets, and its second."""
-    clock = stretch.packets.clock.take(order)
-    starts = (new_flow | changes(clock // SECOND)).nonzero()[0]
-    seconds = clock.take(starts)
-    del clock  # a flood has as many rows as packets, so these columns decide the peak of memory
+    starts = (new_flow | new_second).nonzero()[0]
+    seconds = stretch.packets.clock.take(order.take(starts))
     seconds += SECOND - LATE
     seconds //= SECOND
     if stretch.cut_short:

@@ -8,7 +8,7 @@ from peewit.addresses import IPV4_MAPPED, folded
 from peewit.columns import Column
 from peewit.decode.marks import Marks
 from peewit.decode.neighbours import ARP_REPLY, ARP_REQUEST
-from peewit.decode.packets import ACK, FIN, ICMP, ICMP6, RST, SYN, TCP, UDP, Packets, Payloads, gather
+from peewit.decode.packets import ACK, ARP, FIN, ICMP, ICMP6, RST, SYN, TCP, UDP, Packets, Payloads, gather
 from peewit.keys import key_of
 
 # The parts that a packet can play, whatever its protocol.
@@ -37,10 +37,11 @@ def _tcp_part(flags: int) -> int:
 
 
 def _parts() -> Column:
-    """The part played, by protocol and `Packets.flags`. ARP takes the place of 255, which is reserved."""
-    parts = np.full((256, 256), PLAIN, np.uint8)
+    """The part played, by protocol and `Packets.flags`."""
+    parts = np.zeros((ARP + 1, 256), np.uint8)  # the rows in between are never touched, and take no memory
+    parts[:256] = parts[ARP] = PLAIN
     parts[TCP] = [_tcp_part(flags) for flags in range(256)]
-    parts[255, [ARP_REQUEST, ARP_REPLY]] = OPEN, ACCEPT
+    parts[ARP, [ARP_REQUEST, ARP_REPLY]] = OPEN, ACCEPT
     parts[ICMP, [8, 13, 15, 17]], parts[ICMP, [0, 14, 16, 18]] = OPEN, ACCEPT
     parts[ICMP6, 128], parts[ICMP6, 129] = OPEN, ACCEPT
     for protocol in ICMP, ICMP6:
@@ -62,7 +63,7 @@ class Observed(Packets, Marks):
 def observe(packets: Packets, payloads: Payloads, marks: Marks, clock: Column) -> Observed:
     source, destination = folded(packets.src_high, packets.src_low), folded(packets.dst_high, packets.dst_low)
     flow, side = _flow_key(source, packets.src_port, destination, packets.dst_port, packets.protocol)
-    part = _PARTS.take(packets.protocol.clip(0, 255) * np.uint16(256) | packets.flags)
+    part = _PARTS.take(packets.protocol.astype(np.uint32) << 8 | packets.flags)
     errors = ((part & (REFUSE | EXCUSED) != 0) & (packets.protocol != TCP)).nonzero()[0]
     if len(odd := (part == ODD).nonzero()[0]):
         part[odd[_lost_its_flags(packets, payloads, odd)]] = PLAIN | EXCUSED

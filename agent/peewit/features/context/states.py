@@ -89,11 +89,18 @@ class States:
         packets, owners = self.rows.owners(values != 0)
         return np.bincount(owners, values.take(packets), len(self.rows)).astype(np.intp)
 
+    @cached_property
+    def _keys(self) -> tuple[Column, Column]:
+        """Of each row's service, and of that with its client. One pass over all rows beats many over a few."""
+        rows = self.rows
+        service = key_of(rows.hosts[1], rows.protocol.astype(np.uint32) << 16 | rows.ports[1])
+        return service, key_of(service, rows.hosts[0])
+
     def _service(self, at: Column) -> Column:
-        return key_of(self.rows.hosts[1].take(at), self.rows.ports[1].take(at), self.rows.protocol.take(at))
+        return self._keys[0].take(at)
 
     def _client_and_service(self, at: Column) -> Column:
-        return key_of(self._service(at), self.rows.hosts[0].take(at))
+        return self._keys[1].take(at)
 
     def _add(self, tally: Tally, at: Column, keys: Column, *amounts: Column) -> Column:
         """Counts these rows, and gives every row its totals."""
