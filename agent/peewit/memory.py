@@ -16,10 +16,17 @@ def trim_heap() -> None:
 
 def trim_heap_above(megabytes: float) -> Callable[[], None]:
     """A check to run between batches. The heap's gaps creep upwards, but trimming always would cost page faults."""
-    process = psutil.Process()
+    if sys.platform != "linux":
+        return lambda: None
+    from resource import RUSAGE_SELF, getrusage
+
+    process, faults = psutil.Process(), 0
 
     def check() -> None:
-        if process.memory_info().rss > megabytes * (1 << 20):
+        nonlocal faults
+        # Memory grows only by page faults, which are far cheaper to ask about.
+        before, faults = faults, getrusage(RUSAGE_SELF).ru_minflt
+        if faults != before and process.memory_info().rss > megabytes * (1 << 20):
             trim_heap()
 
     return check

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _SMALL_INPUT = 1 << 18  # bytes, perhaps compressed
-_ROOMY = 118  # MB
+_ROOMY = 120  # MB
 _OBJECTS_A_COLLECTION = 50_000  # a batch's notes are freed by counting; searching them for cycles finds none
 
 

@@ -87,8 +87,7 @@ class ArpCheck:
 
         # An announcement matters only if its MAC has a claim to follow up.
         notable = aimed | moved | (rivals != 0)
-        claims = dict.keys(self._claims)  # walking them in their own order would hash each again
-        claimants = np.append(np.fromiter(map(itemgetter(1), claims), np.uint64), macs[notable])
+        claimants = np.append(np.fromiter(map(itemgetter(1), self._claims), np.uint64), macs[notable])
         notable[pushed] |= contains(claimants, macs[pushed])
         columns = (at, seconds, high, low, macs, rivals, pushed, aimed, moved, old_high, old_low)
         events = zip(*(column[notable].tolist() for column in columns), strict=True)

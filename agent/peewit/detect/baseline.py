@@ -1,4 +1,4 @@
-"""Sums up each inside device's traffic every ten minutes, and flags a device that breaks with its habits."""
+"""Judges each inside device's traffic every ten minutes, and flags a device that breaks with its habits."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -6,21 +6,23 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from peewit.addresses import is_group, whole
-from peewit.columns import SECOND, Column, Columns
+from peewit.addresses import whole
+from peewit.columns import SECOND, Column
 from peewit.decode.packets import ARP
+from peewit.detect.activity import Activity, Places, activities
 from peewit.detect.habits import MOST_PLACES, PERIOD, Habits, SavedHabits
 from peewit.detect.network import Network
 from peewit.detect.verdict import CERTAIN, Finding, Host, Side, Verdict
 from peewit.features.context import Context
-from peewit.keys import Groups, changes, key_of
+from peewit.keys import changes, key_of
 
 MOST_DEVICES = 256
 # A figure is out of habit at this many times the device's peak of the last week or two, and above its floor.
 LEAP = 5
 FLOORS = {"bytes_to_new_places": 200_000, "hosts_contacted": 30, "flows_started": 600}
 _PEAK_OF = {"bytes_to_new_places": "bytes_uploaded"}
-_LONGEST_GAP = 6  # periods; a longer silence may be a step of the clock, and teaches no more than this
+_HOUR = 3600 // PERIOD
+_LONGEST_GAP = _HOUR  # a longer silence may be a step of the clock, and teaches no more than this
 _MOST_PEERS = 1024
 _CONFIDENCE = 0.5  # a change of habit is a fact, but as likely a new firmware as an attack
 
@@ -29,19 +31,6 @@ def _device_of(host: Host) -> tuple[int, int]:
     """A new MAC at an IPv4 address is a new device. IPv6 addresses rotate, so there the MAC alone counts."""
     address = host.address or 0
     return host.mac, 0 if address >> 64 and host.mac else address & (1 << 64) - 1
-
-
-@dataclass
-class Activity(Columns):
-    """What an inside host did in a row, as its client or its server. In time order."""
-
-    second: Column
-    row: Column
-    key: Column
-    mac: Column
-    high: Column
-    low: Column
-    is_client: Column
 
 
 @dataclass
@@ -58,15 +47,26 @@ class _Summary:
     peers: set[int] = field(default_factory=set)
     uploads: Counter[int] = field(default_factory=Counter)  # payload bytes by outside address
 
+    def add(self, activity: Activity) -> None:
+        self.last_seen, self.offset = activity.last_seen, activity.offset
+        self.packets += activity.packets
+        self.flows += activity.flows
+        np.maximum(self.features, activity.features, out=self.features)
+        for peer in activity.peers:
+            if len(self.peers) < _MOST_PEERS:
+                self.peers.add(peer)
+        for high, low, size in activity.uploads:
+            if len(self.uploads) < _MOST_PEERS:
+                self.uploads[high << 64 | low] += size
+
 
 class Baselines:
     def __init__(self, network: Network, features: Sequence[str]) -> None:
         self._network, self.features = network, features
         self._habits: dict[tuple[int, int], Habits] = {}
-        self._keys: Column | None = (
-            None  # a quick filter: true for the top bits of those devices' keys, and their MACs'
-        )
-        self._summaries: dict[tuple[int, int], _Summary] = {}
+        # A quick filter: true for the top bits of those devices' keys, and their MACs'.
+        self._keys: Column | None = None
+        self._summaries: dict[int, _Summary] = {}  # by `Activity.key`
         self._watched = 0  # periods
         self._period: int | None = None  # the last that had traffic
         self.period_end: int | None = None  # its last second, until it has been judged
@@ -79,97 +79,49 @@ class Baselines:
         habits = self._habits.get(_device_of(host))
         return habits.usual(feature) if habits else None
 
-    def periods(self, context: Context) -> Iterator[Column]:
-        """The rows of IP traffic, one period at a time."""
-        rows = context.rows
-        at = (rows.protocol != ARP).nonzero()[0]
-        return iter(np.split(at, changes(rows.second.take(at) // PERIOD).nonzero()[0])[1:])
-
-    def _activity(self, context: Context, at: Column) -> Activity:
-        """What the devices that are or can be tracked did in these rows."""
-        rows, parts, full = context.rows, [], len(self._habits) >= MOST_DEVICES
-        for end, acted in enumerate((rows.parts & 0xFF != 0, (rows.parts >> 8 != 0) & context.answered)):
-            row = at[acted.take(at)]
-            if full:
-                row = row[self._may_be_tracked(key_of(rows.macs[end].take(row)))]
-            mac, high, low = (ends[end].take(row) for ends in (rows.macs, rows.highs, rows.lows))
-            key = key_of(mac, low * ((high == 0) | (mac == 0)))
-            parts.append(Activity(rows.second.take(row), row, key, mac, high, low, np.full(len(row), end == 0)))
-        activity = Activity.join(parts)
-        wanted = self._network.inside(activity.high, activity.low, activity.second)
-        at = (wanted & self._may_be_tracked(activity.key) if full else wanted).nonzero()[0]
-        return activity[at.take(activity.row.take(at).argsort(kind="stable"))]
-
-    def observe(self, context: Context, values: Column, at: Column) -> None:
-        """Takes in rows that lie within one period. Any earlier period must have been ended."""
-        period = int(context.rows.second[at[0]]) // PERIOD
-        if self._period is not None and period > self._period:
-            self._grow_older(min(period - self._period, _LONGEST_GAP))
-        self._period, self.period_end = period, (period + 1) * PERIOD - 1
-        if not len(activity := self._activity(context, at)):
-            return
-        rows, devices = context.rows, Groups(activity.key)
-        own = activity[devices.order]
-        at, is_client = own.row, own.is_client
-        sent = np.where(is_client, rows.payloads[0].take(at), rows.payloads[1].take(at))
-        peer_high, peer_low = (
-            np.where(is_client, ends[1].take(at), ends[0].take(at)) for ends in (rows.highs, rows.lows)
-        )
-        unicast = ~is_group(peer_high, peer_low)
-        outside = unicast & ~self._network.inside(peer_high, peer_low, own.second) & (sent > 0)
-        starts = is_client & context.is_new.take(at) & unicast
-        weights, times = rows.weight.take(at), rows.packets.time.take(rows.last.take(at))
-        offsets = times - rows.packets.clock.take(rows.last.take(at))
-
-        # Devices in the order of their first rows, so that who gets the last free place is not a matter of hashing.
-        arrival = np.argsort(devices.order.take(devices.starts))
-        columns = (
-            *(column.take(devices.starts) for column in (own.high, own.low, own.mac, times)),
-            *(column.take(devices.stops - 1) for column in (times, offsets)),
-            np.add.reduceat(rows.count.take(at) * weights, devices.starts),
-            np.add.reduceat(starts * weights, devices.starts),
-        )
-        peaks = np.maximum.reduceat(values.take(at, axis=0) * is_client[:, None], devices.starts)
-        summaries: dict[int, _Summary] = {}
-        for device, high, low, mac, first, last, offset, packets, flows in zip(
-            arrival.tolist(), *(column.take(arrival).tolist() for column in columns), strict=True
-        ):
-            if summary := self._summary_of(Host(whole(high, low), mac), first):
-                summaries[device] = summary
-                summary.last_seen, summary.offset = last, offset
-                summary.packets += packets
-                summary.flows += flows
-                np.maximum(summary.features, peaks[device], out=summary.features)
-        for device, peer in zip(devices.index[starts].tolist(), peer_low[starts].tolist(), strict=True):
-            if (summary := summaries.get(device)) and len(summary.peers) < _MOST_PEERS:
-                summary.peers.add(peer)
-        uploads = (devices.index, peer_high, peer_low, sent * weights)
-        for device, high, low, size in zip(*(column[outside].tolist() for column in uploads), strict=True):
-            if (summary := summaries.get(device)) and len(summary.uploads) < _MOST_PEERS:
-                summary.uploads[high << 64 | low] += size
+    def observe(self, context: Context, values: Column) -> Iterator[int]:
+        """Takes in the rows of IP traffic. Before those of each period it yields their first second, so that the
+        caller can end the period before."""
+        at = (context.rows.protocol != ARP).nonzero()[0]
+        seconds = context.rows.second.take(at)
+        ahead, stop = dict[int, list[Activity]](), 0
+        for start in changes(seconds // PERIOD).nonzero()[0].tolist():
+            yield int(seconds[start])
+            period = int(seconds[start]) // PERIOD
+            if self._period is not None and period > self._period:
+                self._grow_older(min(period - self._period, _LONGEST_GAP))
+            self._period, self.period_end = period, (period + 1) * PERIOD - 1
+            if start >= stop:
+                # No place comes free until the hour ends, so its periods can be summed up in one go.
+                stop = int(seconds.searchsorted((period + _HOUR - self._watched % _HOUR) * PERIOD))
+                places = Places(self._may_be_tracked, MOST_DEVICES - len(self._habits))
+                ahead = activities(context, values, at[start:stop], self._network, places)
+            for activity in ahead.get(period, ()):
+                if summary := self._summaries.get(activity.key) or self._begin_summary(activity):
+                    summary.add(activity)
 
     def _may_be_tracked(self, keys: Column) -> Column:
         if self._keys is None:
-            macs, addresses = np.array(list(self._habits), np.uint64).T
+            macs, addresses = np.array(list(self._habits), np.uint64).reshape(-1, 2).T
             self._keys = np.zeros(1 << 16, bool)
             self._keys[np.append(key_of(macs), key_of(macs, addresses)) >> np.uint64(48)] = True
         return self._keys.take((keys >> np.uint64(48)).view(np.int64))
 
-    def _summary_of(self, host: Host, time: int) -> _Summary | None:
-        device = _device_of(host)
-        if device not in self._summaries:
-            if device not in self._habits:
-                if len(self._habits) >= MOST_DEVICES:
-                    return None
-                self._habits[device], self._keys = Habits(self._watched, self._watched), None
-            self._summaries[device] = _Summary(host, time, np.zeros(len(self.features), np.float32))
-        return self._summaries[device]
+    def _begin_summary(self, activity: Activity) -> _Summary | None:
+        host = Host(whole(activity.high, activity.low), activity.mac)
+        if (device := _device_of(host)) not in self._habits:
+            if len(self._habits) >= MOST_DEVICES:
+                return None
+            self._habits[device], self._keys = Habits(self._watched, self._watched), None
+        summary = _Summary(host, activity.first_seen, np.zeros(len(self.features), np.float32))
+        self._summaries[activity.key] = summary
+        return summary
 
     def end_period(self, second: int, in_incident: Callable[[int], bool]) -> list[Verdict]:
         """Judges the traffic up to this second, and learns from it."""
         verdicts = []
-        for device, summary in self._summaries.items():
-            habits = self._habits[device]
+        for summary in self._summaries.values():
+            habits = self._habits[_device_of(summary.host)]
             habits.catch_up(self._watched)
             if in_incident(summary.host.address or 0):
                 continue
@@ -184,7 +136,7 @@ class Baselines:
         return verdicts
 
     def _grow_older(self, periods: int) -> None:
-        hour_ends = (self._watched + periods) // _LONGEST_GAP > self._watched // _LONGEST_GAP
+        hour_ends = (self._watched + periods) // _HOUR > self._watched // _HOUR
         self._watched += periods
         if not hour_ends or len(self._habits) < MOST_DEVICES:
             return

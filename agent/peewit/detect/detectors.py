@@ -56,9 +56,8 @@ class Detectors:
         verdicts += claims + self._dns.judge(step) + self._dhcp.judge(step)
         waiting = deque(sorted(verdicts, key=lambda verdict: verdict.second))
 
-        for rows in self.baselines.periods(context):
-            yield from self._through(int(context.rows.second[rows[0]]) - 1, waiting, in_incident)
-            self.baselines.observe(context, values, rows)
+        for second in self.baselines.observe(context, values):
+            yield from self._through(second - 1, waiting, in_incident)
         yield from self._through(step.through, waiting, in_incident)
         yield from waiting
 

@@ -1,6 +1,7 @@
 """What the sensor has learned of the network's shape: what is inside, and which MACs are gateways."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 import numpy as np
@@ -18,6 +19,11 @@ _UNCONFIGURED = [ip_network("0.0.0.0/8"), ip_network("169.254.0.0/16")]
 _GROUP_MAC = 1 << 40
 _MOST_MACS, _MOST_SUBNETS = 8192, 64
 _NOT_YET = 1 << 62
+
+
+@lru_cache(maxsize=256)
+def _key_of_mac(mac: int) -> int:
+    return int(key_of(np.array([mac], np.uint64))[0])
 
 
 class Network:
@@ -82,7 +88,7 @@ class Network:
 
     def routes(self, host: Host, second: int) -> bool:
         """Whether by this second the host's MAC had carried the traffic of other subnets than the host's."""
-        slot = self.table.find(int(key_of(np.array([host.mac], np.uint64))[0]))
+        slot = self.table.find(_key_of_mac(host.mac))
         if not slot or self.table["since"][slot] > second:
             return False
         if self.table["routes_from"][slot] <= second:

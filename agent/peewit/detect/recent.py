@@ -1,13 +1,12 @@
 """A dictionary that cannot outgrow its limit."""
 
-from collections import OrderedDict
 from typing import TypeVar
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 
-class Recent(OrderedDict[Key, Value]):
+class Recent(dict[Key, Value]):
     """Forgets the key that was set longest ago."""
 
     def __init__(self, limit: int) -> None:
@@ -15,7 +14,7 @@ class Recent(OrderedDict[Key, Value]):
         self._limit = limit
 
     def __setitem__(self, key: Key, value: Value) -> None:
-        super().__setitem__(key, value)
-        self.move_to_end(key)
+        self.pop(key, None)
+        dict.__setitem__(self, key, value)
         if len(self) > self._limit:
-            self.popitem(last=False)
+            del self[next(iter(self))]

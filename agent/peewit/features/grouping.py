@@ -59,8 +59,8 @@ def group(stretch: Stretch) -> Grouped:
     waits = seconds > stretch.through
     held = np.sort(order.take(_ranges(starts[waits], sizes[waits])))
     weights, windows = (~waits).astype(np.int32), _numbered(seconds)
-    for window in (np.bincount(windows) > BUSY_WINDOW).nonzero()[0]:
-        light = (windows == window) & (sizes <= LIGHT_FLOW) & ~waits
+    for busy in (np.bincount(windows) > BUSY_WINDOW).nonzero()[0]:
+        light = (windows == busy) & (sizes <= LIGHT_FLOW) & ~waits
         weights[light] = _thinned(packets, first[light])
 
     kept = (weights != 0).nonzero()[0]

@@ -10,6 +10,7 @@ from peewit.columns import Column
 from peewit.keys import Groups, Spans, changes, running_total
 
 NEVER = -(1 << 40)  # the second at which an unknown key was last seen
+_FEW = 512  # entries
 
 
 class Table:
@@ -57,9 +58,11 @@ class Table:
     def trim(self, now: int, share: float) -> None:
         """Comes back under `share` of the capacity: forgets the expired, then the worthless, then the oldest."""
         capacity = int(self.capacity * share)
-        if len(self) <= capacity:
+        alive = self["seen"] >= now - self.lifetime
+        # Every insertion copies the whole table, so one that is mostly expired is worth clearing early.
+        if len(self) <= min(capacity, 2 * int(np.count_nonzero(alive)) + _FEW):
             return
-        keep = (self["seen"] >= now - self.lifetime).nonzero()[0]
+        keep = alive.nonzero()[0]
         if (excess := len(keep) - capacity * 3 // 4) > 0:
             rank = (self["seen"] + self._worth_keeping(self) * (self.lifetime + 1)).take(keep)
             kept = keep.take((rank > np.partition(rank, excess - 1)[excess - 1]).nonzero()[0])

@@ -84,7 +84,7 @@ class Census:
         key, oldest = next(iter(self.habits.items()))
         oldest.patience -= 1
         if oldest.patience > 0:
-            self.habits.move_to_end(key)
+            self.habits[key] = oldest
         else:
             del self.habits[key]
 

@@ -66,10 +66,7 @@ class Ports:
             rows = np.flatnonzero(_among(column, used) & eligible)
             opened = (earlier + np.searchsorted(connects, rows, "right")).astype(np.uint64)
             wanted = direction_keys(packets, rows, bool(reverse)) & ~_SERIAL_BITS | opened
-            found.append(
-                rows[
-                    wanted - followed.take(np.searchsorted(followed, wanted, "right") - 1)
-                    < np.minimum(opened, MOST_ELSEWHERE)
-                ]
-            )
-        return found[0], np.setdiff1d(found[1], found[0], assume_unique=True)
+            age = wanted - followed.take(followed.searchsorted(wanted, "right") - 1)
+            found.append(rows[age < np.minimum(opened, MOST_ELSEWHERE)])
+            eligible[found[-1]] = False
+        return found[0], found[1]

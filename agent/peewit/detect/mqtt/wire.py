@@ -106,9 +106,7 @@ class MqttCheck:
         return None
 
     def _clients(self, seen: _Seen) -> _Clients:
-        if (clients := self.hosts.get(seen.client.address)) is None:
-            clients = self.hosts[seen.client.address] = _Clients()
-        self.hosts.move_to_end(seen.client.address)
+        clients = self.hosts[seen.client.address] = self.hosts.get(seen.client.address) or _Clients()
         return clients
 
     def _follow_id(self, step: Step, seen: _Seen, name: bytes) -> Verdict | None:
