@@ -28,7 +28,7 @@ class Columns:
         if isinstance(which, slice):
             return type(self)(**{name: column[which] for name, column in vars(self).items()})
         rows = which.nonzero()[0] if which.dtype == bool else which
-        return type(self)(**{name: column.take(rows) for name, column in vars(self).items()})
+        return type(self)(**{name: column.take(rows, axis=0) for name, column in vars(self).items()})
 
     def put(self, start: int, part: Self) -> None:
         """Overwrites the rows from `start` on."""

@@ -1,6 +1,6 @@
 """Wires the stages together: frames in, alerts out. It does no I/O and reads no clock."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,7 +13,7 @@ from peewit.detect.habits import SavedHabits
 from peewit.detect.model import Model
 from peewit.detect.mqtt.subscribers import SavedSubscribers
 from peewit.detect.settings import DetectionSettings
-from peewit.detect.verdict import Host, Kind
+from peewit.detect.verdict import Host, Kind, Verdict
 from peewit.features.extractor import Step
 from peewit.incidents.alert import Alert, Party
 from peewit.incidents.reporter import Reporter
@@ -27,9 +27,10 @@ from peewit.watch.traffic import Traffic
 if TYPE_CHECKING:
     from peewit.watch.watcher import Watcher
 
-# The budget's steps: the share of each table's capacity, and the packets that one flood keeps in a batch.
+# The budget's steps: the share of each table's capacity, and the packets that one flood keeps in a second of a batch.
 _LEVELS = ((1.0, None), (0.5, None), (0.5, 2048), (0.25, 512))
 MAX_LEVEL = len(_LEVELS) - 1
+_HEAD_START = 2  # seconds of the clock, of which the first is nearly over
 
 _Word = Annotated[int, Field(ge=0, lt=1 << 64)]
 
@@ -57,6 +58,7 @@ class Pipeline:
         self._open: dict[str, Alert] = {}
         self._saved_broker: SavedBroker | None = None
         self._watcher: Watcher | None = None  # made when the first message is heard
+        self._heard: deque[tuple[int, Verdict]] = deque()  # its verdicts, with the second at which each is due
         self.messages = 0  # heard as a subscriber
         self.ignore_session = self._intake.ignore_session
         self._heed(settings)
@@ -74,20 +76,28 @@ class Pipeline:
         if self._extractor.clock.now is None:
             self.tick(traffic.second * SECOND)
         self.messages += traffic.messages
+        # The packets may show the same attack and also its source, so they get a second in which to speak first.
+        due = self._extractor.second + _HEAD_START * self._extractor.mqtt.has_seen_any
+        self._heard += ((due, one) for one in self._watcher.judge(traffic, self._detectors.mqtt.largest_message))
+        return self._take_heard(self._extractor.second)
+
+    def _take_heard(self, through: int) -> list[Alert]:
         alerts = []
-        for verdict in self._watcher.judge(traffic, self._detectors.mqtt.largest_message):
+        while self._heard and self._heard[0][0] <= through:
+            _, verdict = self._heard.popleft()
             verdict.second = self._extractor.second
             alerts += self._report(self._tracker.add(verdict))
         return alerts
 
     def tick(self, now: int) -> list[Alert]:
         """Tells the pipeline that every frame before this time, in Unix nanoseconds, has been fed."""
-        alerts = self._judge(self._extractor.tick(now))
+        alerts = self._judge(self._extractor.tick(now)) + self._take_heard(self._extractor.second)
         return alerts + self._report(self._tracker.pass_time(self._extractor.second - 1))
 
     def finish(self) -> list[Alert]:
         """Judges what is left, and closes every incident."""
         alerts, second = self._judge(self._extractor.finish()), self._extractor.second + 1
+        alerts += self._take_heard(second + _HEAD_START)
         for verdict in self._detectors.finish(second, self._tracker.involves):
             alerts += self._report(self._tracker.add(verdict))
         return alerts + self._report(self._tracker.finish(second))

@@ -13,8 +13,6 @@ log = logging.getLogger(__name__)
 
 DAMAGE = (ValueError, LookupError, TypeError, RecursionError)  # what JSON of the wrong shape raises
 
-CAPTURE_SUFFIXES = {".pcap", ".pcapng", ".cap"}
-
 
 def refuse_newer(path: Path | None, version: int, known: int) -> None:
     if version > known:
@@ -57,15 +55,3 @@ def write_privately(path: Path, text: str) -> None:
         with contextlib.suppress(OSError):
             draft.unlink()
         raise
-
-
-def check_destination(path: Path, option: str) -> None:
-    """Refuses at the start a file that could not be written at the end, or that a slip of the hand would destroy."""
-    if path.is_file() and CAPTURE_SUFFIXES.intersection(path.suffixes[-2:]) and path.suffix not in (".json", ".csv"):
-        raise PeewitError(f"{option} would overwrite the capture {path}")
-    if path.is_dir():
-        raise PeewitError(f"cannot write {path}: it is a folder")
-    if not path.parent.is_dir():
-        raise PeewitError(f"cannot write {path}: there is no folder {path.parent}")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise PeewitError(f"cannot write {path}: permission denied")

@@ -2,7 +2,7 @@ import csv
 import json
 
 from peewit.capture.files import CaptureFiles
-from support.command import peewit
+from support.command import json_lines, peewit
 from support.traffic import feature_tables
 
 
@@ -28,3 +28,23 @@ def test_a_manifest_adds_label_and_origin(scan, tmp_path):
     assert peewit("features", "--captures", manifest, "--out", tmp_path / "rows.csv").returncode == 0
     rows = rows_of((tmp_path / "rows.csv").read_text())
     assert [(row["label"], row["origin"]) for row in rows] == [("recon", "lab")] * 1000 + [("benign", "home")] * 1000
+
+
+def test_json_holds_the_same_rows(scan):
+    rows = rows_of(peewit("features", scan).stdout)
+    objects = json_lines(peewit("features", scan, "--json").stdout)
+    assert [list(row) for row in objects] == [list(row) for row in rows]
+    assert [row["server_port"] for row in objects] == [int(row["server_port"]) for row in rows]
+
+
+def test_a_failure_leaves_the_earlier_rows(scan, tmp_path):
+    (tmp_path / "rows.csv").write_text("earlier")
+    assert peewit("features", scan, tmp_path / "missing.pcap", "--out", tmp_path / "rows.csv").returncode == 2
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_an_attacker_that_matches_nothing_is_pointed_out(scan, tmp_path):
+    (tmp_path / "manifest.csv").write_text(f"path,category,attackers\n{scan},recon,10.9.9.9\n")
+    result = peewit("features", "--captures", tmp_path / "manifest.csv", "--stats", tmp_path / "stats")
+    assert f"{scan}: no flow matches" in result.stderr
+    assert json.loads((tmp_path / "stats").read_text()).items() >= {"packets": 2000, "undecoded": 0}.items()

@@ -192,3 +192,10 @@ def test_a_broker_that_accepts_and_stalls_makes_it_say_so(scan, scan_alerts):
         result = peewit("replay", scan, "--json", "--broker", f"mqtt://127.0.0.1:{silent.getsockname()[1]}")
     assert (result.returncode, json_lines(result.stdout)) == (2, scan_alerts)
     assert "could not deliver 2 alerts" in result.stderr
+
+
+@pytest.mark.parametrize("options", [("--config", "--stats"), ("--eve", "--stats"), ("--config", "--report")])
+def test_a_result_overwrites_no_other_file_of_the_command(scan, tmp_path, options):
+    (file := tmp_path / "mine").write_text("# mine")
+    result = peewit("replay", scan, options[0], file, options[1], file)
+    assert (result.returncode, "would overwrite" in result.stderr, file.read_text()) == (2, True, "# mine")

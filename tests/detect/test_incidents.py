@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from peewit.incidents.tracker import MOST_OPEN
+from peewit.pipeline import MAX_LEVEL
 from support.capture_files import START, frames_of
 from support.traffic import (
     GATEWAY,
@@ -319,3 +320,17 @@ def test_a_flood_of_arp_from_forged_senders():
 def test_a_scan_that_tries_each_silent_port_twice_is_no_flood():
     probes = [(n / 2000, tcp(ATTACKER, 40000 + n % 2, VICTIM, n // 2 + 1, "S")) for n in range(2000)]
     assert incidents_of(probes) == [("recon", ATTACKER)]
+
+
+@pytest.mark.parametrize("size", [500, 20_000])
+def test_the_lowest_level_sheds_nothing_of_a_mild_flood_whatever_the_batch(size):
+    pipeline = new_pipeline()
+    pipeline.set_level(MAX_LEVEL)
+    alerts = alerts_of(in_order(syn_flood(0, ATTACKER, VICTIM, packets=10_000)), size, pipeline)
+    assert (alerts[0].category, alerts[-1].packets > 9000, pipeline.shed) == ("dos", True, 0)
+
+
+def test_a_bystander_is_not_counted_among_a_floods_sources():
+    knock = [(1.2, tcp(OTHER, 40000, VICTIM, 443, "S"))]
+    alerts = alerts_of(in_order(syn_flood(0, ATTACKER, VICTIM), knock))
+    assert {(alert.source.ip, alert.source.count) for alert in alerts} == {(ATTACKER, 1)}

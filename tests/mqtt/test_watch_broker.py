@@ -129,8 +129,9 @@ def test_a_real_home_is_quiet(site):
 
 
 @pytest.mark.parametrize(("size", "topic"), [(4_000_000, "home/blob"), (20_000_000, None)])
-def test_an_oversized_message_is_heard_or_inferred(site, size, topic):
-    site.serve().ready().pub("-t", "home/blob", "-s", input=bytes(size))
+@pytest.mark.parametrize("log", [False, True])
+def test_an_oversized_message_is_heard_or_inferred(site, size, topic, log):
+    site.serve(*LOGGING * log).ready().pub("-t", "home/blob", "-s", input=bytes(size))
     alert = site.incident()
     assert (alert.category, alert.topic) == ("dos", topic)
     assert alert.evidence[0].value == pytest.approx(size, rel=0.01)
@@ -174,6 +175,14 @@ def test_a_subscription_that_is_silently_denied_shows(site, monkeypatch):
     (site.folder / "acl").write_text("topic readwrite peewit/#\n")
     site.serve(f"acl_file {site.folder / 'acl'}").watch()
     site.until(lambda: "let this user read" in " ".join(site.source.blindness()))
+
+
+def test_messages_from_just_before_it_subscribed_are_not_taken_for_hidden_ones(site):
+    link = site.serve("sys_interval 3").client()
+    time.sleep(3.2)
+    link.sendall(publish("home/lamp", READING) * 30)
+    time.sleep(0.2)
+    assert site.watch().listen(5).source.blindness() == []
 
 
 def test_it_subscribes_again_when_the_broker_returns(site):

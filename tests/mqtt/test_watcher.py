@@ -13,7 +13,7 @@ from peewit.addresses import parse_address
 from peewit.watch import census, log, topics
 from peewit.watch.inbox import Inbox
 from peewit.watch.traffic import MOST_TOPICS, Traffic
-from support.mqtt import BROKER, header, new_pipeline, publish, text
+from support.mqtt import BROKER, Wire, header, new_pipeline, publish, text
 
 READING = b'{"temperature":21.5}'
 
@@ -239,3 +239,28 @@ def test_the_inbox_reads_the_same_in_any_chunks(messages, size, level):
 def test_an_oversized_message_hides_no_flood():
     watch = Watch().hear([publish("home/big", bytes(3 << 20))]).hear([publish("home/x", READING)] * 8000, seconds=2)
     assert watch.told == [("dos", "home/big"), ("dos", "home/x")]
+
+
+@pytest.mark.parametrize("heard_at", [BROKER, "127.0.0.1"])
+@pytest.mark.parametrize(
+    "sent", [[publish("a/b", READING)] * 5000, [publish("a/b", bytes(3_000_000))]], ids=["flood", "large"]
+)
+def test_an_attack_that_the_packets_show_too_is_one_incident_with_a_source(sent, heard_at):
+    wire, pipeline = Wire(gap=20_000), new_pipeline()
+    wire.login("attacker", "10.0.0.66").send(b"".join(sent))
+    alerts = [alert for frames in wire.batches() for alert in pipeline.feed(frames)]
+    second = wire.time // 10**9
+    traffic = Traffic(second, (parse_address(heard_at), 1883))
+    Inbox(has_properties=False).read(b"".join(sent), traffic)
+    alerts += pipeline.hear(traffic)
+    for later in range(1, 5):
+        alerts += pipeline.tick((second + later) * 10**9)
+    assert [(alert.category, alert.source.ip, alert.target.ip) for alert in alerts] == [("dos", "10.0.0.66", BROKER)]
+
+
+def test_a_flood_that_the_packets_miss_is_still_reported():
+    wire, watch = Wire(), Watch()
+    wire.login("lamp")
+    watch.pipeline.feed(next(wire.batches()))
+    watch.second = wire.time // 10**9
+    assert watch.hear([publish("home/x")] * 5000).hear([]).told == [("dos", "home/x")]

@@ -30,6 +30,8 @@ class CaptureFiles:
     """
 
     def __init__(self, paths: Iterable[str | os.PathLike[str]], batch_size: int | None = None) -> None:
+        if batch_size is not None and batch_size < 1:
+            raise PeewitError(f"batch_size must be at least 1, not {batch_size}")
         self._paths = [os.fspath(path) for path in paths]
         self._batch_size = min(batch_size or MOST_FRAMES, MOST_FRAMES)
         self._time = 0

@@ -16,6 +16,7 @@ from peewit.cli import allow, check, demo, features, incidents, replay, run, tes
 from peewit.cli.logs import start_logging
 from peewit.cli.status import BAD_INPUT, CLOSED_PIPE, INTERRUPTED
 from peewit.errors import PeewitError
+from peewit.text import reason
 
 COMMANDS = [demo, replay, run, check, watch, incidents, allow, test_alert, features]
 
@@ -49,6 +50,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except BrokenPipeError:
         return CLOSED_PIPE
+    except OSError as error:  # such as a full disk behind standard output
+        log.error("%s", f"{error.filename}: {reason(error)}" if error.filename else reason(error))
+        return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
     finally:

@@ -1,4 +1,4 @@
-"""Write the feature rows of capture files as CSV."""
+"""Write the feature rows of capture files as CSV, or as lines of JSON."""
 
 import argparse
 import logging
@@ -13,14 +13,15 @@ from peewit.cli.progress import progress_bar
 from peewit.cli.replay import FILES_HELP
 from peewit.cli.results import stats_file
 from peewit.cli.startup import make_room
+from peewit.destinations import check_destination, replacing
 from peewit.errors import PeewitError
 from peewit.service.signals import Signals
-from peewit.stored import check_destination
 from peewit.text import reason, undecoded_note
 
 if TYPE_CHECKING:
     from peewit.columns import Column
     from peewit.config.schema import Config
+    from peewit.intake import Intake
 
 log = logging.getLogger(__name__)
 
@@ -42,26 +43,24 @@ def run(arguments: argparse.Namespace) -> int:
     config = options.read_config(arguments)
     if arguments.out:
         check_destination(arguments.out, "--out")
-        if arguments.captures and arguments.out.resolve() == arguments.captures.resolve():
-            raise PeewitError(f"--out would overwrite the manifest {arguments.out}")
 
     from peewit.outputs.table import write_tables
 
-    counts = {"shed": 0, "incidents": 0, "rows": 0}
-    tables = _of_manifest(arguments) if arguments.captures else _of_files(arguments, config, counts)
+    counts = dict.fromkeys(("packets", "undecoded", "shed", "incidents", "rows"), 0)
+    tables = (_of_manifest if arguments.captures else _of_files)(arguments, config, counts)
     with stats_file(config.stats, lambda: counts), closing(tables):
         try:
-            with arguments.out.open("wb") if arguments.out else nullcontext(sys.stdout.buffer) as stream:
+            with replacing(arguments.out) if arguments.out else nullcontext(sys.stdout.buffer) as stream:
                 written = 0
-                for rows in write_tables(signals.until_stopped(tables), stream):
+                for rows in write_tables(signals.until_stopped(tables), stream, as_json=config.json_output):
                     counts["rows"] += rows
                     written += 1
-                if not written:
+                if not written and not config.json_output:
                     stream.write(_header(labelled=bool(arguments.captures)))
         except BrokenPipeError:
             raise
         except OSError as error:
-            raise PeewitError(f"cannot write to {arguments.out or 'standard output'}: {reason(error)}") from None
+            raise PeewitError(f"cannot write to standard output: {reason(error)}") from None
     if not counts["rows"]:
         log.warning("there are no flows, so no rows were written")
     return status.BY_SIGNAL + signals.stop if signals.stop else 0
@@ -88,12 +87,11 @@ def _of_files(arguments: argparse.Namespace, config: "Config", counts: dict[str,
                 tidy()
                 show(files.bytes_read, f"{intake.packets:,} packets")
     finally:
-        counts.update(packets=intake.packets, undecoded=intake.decoder.undecoded.total())
-    if intake.decoder.undecoded:
-        log.warning("%s", undecoded_note(intake.decoder.undecoded))
+        _account(intake, counts)
 
 
-def _of_manifest(arguments: argparse.Namespace) -> Tables:
+def _of_manifest(arguments: argparse.Namespace, config: "Config", counts: dict[str, int]) -> Tables:
+    from peewit.intake import Intake
     from peewit.labels.manifest import read_manifest
     from peewit.labels.rows import labelled_tables
 
@@ -101,7 +99,18 @@ def _of_manifest(arguments: argparse.Namespace) -> Tables:
     with progress_bar(len(captures), raw_output=arguments.out is None) as show:
         for done, capture in enumerate(captures):
             show(done, f"capture {done + 1} of {len(captures)}")
-            for table in labelled_tables(capture):
-                if capture.origin.startswith(FORMULA_STARTS):
-                    table["origin"][:] = f"'{capture.origin}"
-                yield table
+            intake = Intake(config)
+            try:
+                for table in labelled_tables(capture, intake):
+                    if capture.origin.startswith(FORMULA_STARTS) and not config.json_output:
+                        table["origin"][:] = f"'{capture.origin}"
+                    yield table
+            finally:
+                _account(intake, counts, f"{capture.path}: ")
+
+
+def _account(intake: "Intake", counts: dict[str, int], name: str = "") -> None:
+    counts["packets"] += intake.packets
+    counts["undecoded"] += intake.decoder.undecoded.total()
+    if intake.decoder.undecoded:
+        log.warning("%s%s", name, undecoded_note(intake.decoder.undecoded))

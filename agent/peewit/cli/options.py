@@ -58,6 +58,14 @@ def add_subset(parser: argparse.ArgumentParser, *, broker: bool) -> None:
 
 def read_config(arguments: argparse.Namespace) -> "Config":
     from peewit.config.load import FIELDS, load_config
+    from peewit.destinations import check_apart
 
     flags = {key: value for key, value in vars(arguments).items() if key in FIELDS and key != "version"}
-    return load_config(arguments.config, os.environ, flags)
+    config = load_config(arguments.config, os.environ, flags)
+    given = vars(arguments).get
+    results = {"--eve": config.eve, "--stats": config.stats, "--report": given("report"), "--out": given("out")}
+    keys = config.broker_password_file, config.broker_ca_file, config.broker_cert_file, config.broker_key_file
+    inputs = {arguments.config: "the configuration", config.model: "the model", given("captures"): "the manifest"}
+    inputs |= dict.fromkeys(given("files", ()), "the capture") | dict.fromkeys(keys, "the broker's credentials")
+    check_apart(results | {"health_file": config.health_file}, inputs)
+    return config

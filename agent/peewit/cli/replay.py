@@ -12,9 +12,9 @@ from peewit.cli import options, status
 from peewit.cli.progress import progress_bar
 from peewit.cli.results import stats_file, summary
 from peewit.cli.startup import loading, make_room
+from peewit.destinations import check_destination
 from peewit.errors import PeewitError
 from peewit.service.signals import Signals
-from peewit.stored import check_destination
 from peewit.text import reason
 
 if TYPE_CHECKING:
@@ -119,8 +119,10 @@ def _budget_keeper(sensor: "Sensor", arguments: argparse.Namespace) -> Callable[
     if arguments.max_memory is None and arguments.max_cpu is None:
         return lambda: None
     from peewit.budget import Budget, process_meter
+    from peewit.memory import unmap_startup_code
     from peewit.pipeline import MAX_LEVEL
 
+    unmap_startup_code()
     max_memory = math.inf if arguments.max_memory is None else sensor.config.max_memory
     max_cpu = UNLIMITED_CPU if arguments.max_cpu is None else sensor.config.max_cpu
     return Budget(max_memory, max_cpu, MAX_LEVEL, sensor.pipeline.set_level, process_meter()).keep

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from peewit.destinations import check_destination
 from peewit.errors import PeewitError
-from peewit.stored import check_destination
 from peewit.text import counted, inert, reason, undecoded_note
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from peewit.config.broker import BrokerAddress
-from peewit.incidents.settings import IncidentSettings
+from peewit.incidents.settings import IncidentSettings, topic_filter
 
 FORMAT_VERSION = 1
 # What sources and outputs read once, as they open. SIGHUP applies all other settings.
@@ -32,9 +32,7 @@ def _topic_level(name: str) -> str:
     return name
 
 
-def _topic_filter(text: str) -> str:
-    if not re.fullmatch(r"((\+|[^/+#]*)/)*(#|\+|[^/+#]*)", text) or not 0 < len(text) <= 1000 or not text.isprintable():
-        raise ValueError("expected a topic filter, in which + is a whole level and # the whole last level")
+def _subscription(text: str) -> str:
     if text.startswith("$share/"):
         raise ValueError("a shared subscription would take messages away from its other members")
     return text
@@ -116,7 +114,7 @@ class Config(IncidentSettings):
     )
 
     watch_broker: bool = Field(False, description="Have `run` subscribe to the broker and judge its messages")
-    watch_topics: list[Annotated[str, AfterValidator(_topic_filter)]] = Field(
+    watch_topics: list[Annotated[str, AfterValidator(topic_filter), AfterValidator(_subscription)]] = Field(
         ["#", "$SYS/#"], min_length=1, max_length=64, description="The filters that it subscribes to"
     )
 

@@ -22,6 +22,7 @@ _STAND_INS = 32
 _MOST_PORTS = 8
 _PACKETS_A_VOTE = 50  # a heavy row is more evidence than a light one
 _MOST_FINDINGS = 4
+_NEARLY_ALL, _BYSTANDER = 0.9, 100  # a share of a flood, and how many times less a bystander sends
 _PROTOCOLS = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMP6: "icmp", ARP: "arp", 47: "gre", 50: "esp", 132: "sctp"}
 
 
@@ -81,6 +82,9 @@ class Classifier:
         self, step: Step, values: Column, number: int, subject: int | None, at: Column, chances: Column
     ) -> Verdict:
         context, rows = step.context, step.context.rows
+        if self._kinds[number] == "dos" and subject is not None:
+            flooding = _not_bystanders(rows.hosts[0].take(at), rows.client_count.take(at) * rows.weight.take(at))
+            at, chances = at[flooding], chances[flooding]
         # A sampled row stands for others of its flood, which need not be of any other kind.
         weights = rows.weight.take(at) if self._kinds[number] == "dos" else np.ones(len(at), np.int32)
         packets = np.maximum(rows.client_count.take(at), 1) * weights
@@ -123,6 +127,14 @@ class Classifier:
         )
         telling = [at for at in ranked if losses[at] >= 0.05] or ranked[:2]
         return [Finding(names[at], float(row[at])) for at in telling[:_MOST_FINDINGS]]
+
+
+def _not_bystanders(sources: Column, packets: Column) -> Column:
+    """Where one source sends nearly all of a flood, those that happen to send a packet or two are no part of it."""
+    hosts = Groups(key_of(sources))
+    sent = np.add.reduceat(packets.take(hosts.order), hosts.starts)
+    least = sent.max() / _BYSTANDER if sent.max() >= _NEARLY_ALL * sent.sum() else 0
+    return hosts.unsort(sent.take(hosts.index)) >= least
 
 
 def _side(context: Context, end: int, at: Column, packets: Column) -> Side:

@@ -2,17 +2,25 @@
 
 import numpy as np
 
-from peewit.columns import Column
+from peewit.columns import SECOND, Column
 from peewit.decode.packets import Packets
-from peewit.keys import key_of
+from peewit.keys import Spans, changes, key_of
 
 # From narrow to wide, so that a flood is thinned before it can drag a scan beside it into a wider crowd.
 _CROWDS = (("dst_low", "dst_port"), ("src_low", "src_port"), ("src_low", "dst_low"), ("dst_low",), ("src_low",))
 
 
 def survivors(packets: Packets, most: int) -> Column:
-    """The rows to keep, so that no crowd of packets with something in common has many more than `most`."""
-    rows = np.arange(len(packets))
+    """The rows to keep, so that no crowd with something in common has many more than `most` packets in a second."""
+    seconds, keep = Spans(changes(np.maximum.accumulate(packets.time) // SECOND)), np.ones(len(packets), bool)
+    for busy in (seconds.sizes > 4 * most).nonzero()[0]:
+        rows = np.arange(seconds.starts[busy], seconds.stops[busy])
+        keep[rows] = False
+        keep[_thinned(packets, rows, most)] = True
+    return keep.nonzero()[0]
+
+
+def _thinned(packets: Packets, rows: Column, most: int) -> Column:
     for common in _CROWDS:
         if len(rows) <= 4 * most:
             break

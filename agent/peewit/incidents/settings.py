@@ -36,6 +36,12 @@ def _hosts(text: str) -> str:
     return text
 
 
+def topic_filter(text: str) -> str:
+    if not re.fullmatch(r"((\+|[^/+#]*)/)*(#|\+|[^/+#]*)", text) or not 0 < len(text) <= 1000 or not text.isprintable():
+        raise ValueError("expected a topic filter, in which + is a whole level and # the whole last level")
+    return text
+
+
 def _day_as_moment(value: object) -> object:
     return datetime.combine(value, time()) if type(value) is date else value
 
@@ -75,10 +81,18 @@ class Rule(BaseModel):
         return self
 
 
+def _with_sound_filters(rules: list[Rule]) -> list[Rule]:
+    """Only for the owner's own: `peewit allow` copies a topic as an attacker sent it."""
+    for rule in rules:
+        if rule.topic:
+            topic_filter(rule.topic)
+    return rules
+
+
 class IncidentSettings(DetectionSettings):
     names: dict[Annotated[str, AfterValidator(_device)], Annotated[str, Field(min_length=1, max_length=63)]] = Field(
         default={}, description="What to call devices, by MAC or address: see [names](incidents.md#names)"
     )
-    allow: list[Rule] = Field(
+    allow: Annotated[list[Rule], AfterValidator(_with_sound_filters)] = Field(
         default=[], max_length=MOST_RULES, description="What is normal here: see [rules](incidents.md#rules)"
     )

@@ -1,6 +1,8 @@
 """Decides when verdicts make an incident, and when that incident opens, is updated and closes."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 from zlib import crc32
@@ -8,7 +10,7 @@ from zlib import crc32
 from peewit.columns import SECOND
 from peewit.detect.habits import PERIOD
 from peewit.detect.recent import Recent
-from peewit.detect.verdict import Host, Kind, Verdict
+from peewit.detect.verdict import Host, Kind, Side, Verdict
 from peewit.incidents.alert import State
 from peewit.incidents.incident import Incident
 
@@ -23,6 +25,7 @@ MOST_OPEN = 16  # of one kind; further attackers share one incident
 _STANDS_OUT = 3  # times their usual strength; as many again that do get their own
 _MOST_DOUBTED, _MOST_ROUTINES, _MOST_INVOLVED = 256, 1024, 8
 _AT_THE_SAME_TIME = 5  # seconds
+_HEARD_LATER = 15  # seconds; Mosquitto publishes its figures every ten
 
 Key = tuple[Kind, object]
 Split = Callable[[Verdict], tuple[Verdict | None, Verdict | None]]  # into what is allowed, and the rest
@@ -66,11 +69,25 @@ class Tracker:
     def add(self, verdict: Verdict) -> Iterator[Event]:
         """Verdicts come in order of their seconds."""
         yield from self.pass_time(verdict.second - 1)
+        if verdict.kind == "dos" and not verdict.source.packets:
+            if self._seen_in_packets(verdict, (*self.open.values(), *self._allowed.values())):
+                return
+            if doubted := self._seen_in_packets(verdict, self._doubted.values()):
+                verdict = replace(verdict, subject=doubted.first.subject, target=Side(), packets=0, ports=Counter())
         allowed, rest = self._split(verdict) if self._split else (None, verdict)
         if allowed:
             self._count_allowed(allowed)
         if rest:
             yield from self._gather(rest)
+
+    def _seen_in_packets(self, heard: Verdict, incidents: Iterable[Incident]) -> Incident | None:
+        """The one that is the flood which a subscriber heard, but has its source. The broker's address may differ."""
+        for other in incidents:
+            alike = (other.first.kind, other.protocol) == ("dos", "mqtt") and other.port in heard.ports
+            alike = alike and _is_about_size(other.first) == _is_about_size(heard)
+            if alike and other.sources.count and heard.second - other.latest.second <= _HEARD_LATER:
+                return other
+        return None
 
     def _count_allowed(self, verdict: Verdict) -> None:
         """It is followed like any other, so that neither its victim's replies nor its side effects are reported."""
@@ -218,6 +235,10 @@ class Tracker:
 
 def _quiet_to_close(incident: Incident) -> int:
     return QUIET_TO_CLOSE.get(incident.first.kind, QUIET_TO_CLOSE_OTHERS)
+
+
+def _is_about_size(verdict: Verdict) -> bool:
+    return str(verdict.subject).startswith("oversized")
 
 
 def _time_of(incident: Incident, second: int) -> int:

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
 
@@ -80,7 +80,8 @@ def read_manifest(path: Path) -> list[Capture]:
         raise PeewitError(f"{path}: {error}") from error
     if not captures:
         raise PeewitError(f"{path}: lists no captures")
-    return captures
+    spellings = {one.origin.casefold(): one.origin for one in reversed(captures)}
+    return [replace(one, origin=spellings[one.origin.casefold()]) for one in captures]
 
 
 def _column(heading: str) -> str:

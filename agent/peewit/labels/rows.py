@@ -1,5 +1,6 @@
 """Tells which of a capture's rows belong to its attack."""
 
+import logging
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,11 +9,12 @@ from peewit.addresses import within
 from peewit.capture.files import CaptureFiles
 from peewit.columns import SECOND, Column
 from peewit.detect.metadata import BENIGN
-from peewit.detect.settings import DetectionSettings
 from peewit.features.flows import Rows
 from peewit.features.table import feature_table
 from peewit.intake import Intake
 from peewit.labels.manifest import Capture
+
+log = logging.getLogger(__name__)
 
 
 def is_attack(capture: Capture, rows: Rows) -> Column:
@@ -29,8 +31,13 @@ def is_attack(capture: Capture, rows: Rows) -> Column:
     return found & (capture.category != BENIGN)
 
 
-def labelled_tables(capture: Capture) -> Iterator[dict[str, Column]]:
-    for step in Intake(DetectionSettings()).steps(CaptureFiles([capture.path])):
+def labelled_tables(capture: Capture, intake: Intake) -> Iterator[dict[str, Column]]:
+    found = False
+    for step in intake.steps(CaptureFiles([capture.path])):
         rows = step.context.rows
-        labels = np.array([BENIGN, capture.category], object).take(is_attack(capture, rows))
+        attack = is_attack(capture, rows)
+        found |= bool(attack.any())
+        labels = np.array([BENIGN, capture.category], object).take(attack)
         yield feature_table(step.context) | {"label": labels, "origin": np.full(len(rows), capture.origin, object)}
+    if not found and capture.category not in (BENIGN, "spoofing"):  # a forger may send nothing but replies
+        log.warning("%s: no flow matches its attackers, victims, start and end, so all are benign", capture.path)

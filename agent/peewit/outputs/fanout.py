@@ -105,7 +105,7 @@ class Outputs:
                 self._failing.pop(output, None)
             except BrokenPipeError:
                 self._outputs.remove(output)
-            except OSError as error:
+            except Exception as error:  # even a fault in one output must not blind the sensor
                 self._failing[output] = f"cannot write to {output.name}: {reason(error)}"
                 self._first_failure = self._first_failure or self._failing[output]
 

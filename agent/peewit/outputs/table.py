@@ -1,4 +1,4 @@
-"""Writes columns as CSV, with Arrow's writer."""
+"""Writes columns as CSV or as lines of JSON, with Arrow's writer."""
 
 import io
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import numpy as np
 from arro3.core import Array, DataType, Table
-from arro3.io import write_csv
+from arro3.io import write_csv, write_ndjson
 
 from peewit.columns import Column
 
@@ -19,13 +19,17 @@ def _as_arrow(column: Column) -> Array:
     return Array(column.tolist(), DataType.string())
 
 
-def write_tables(tables: Iterable[Mapping[str, Column]], stream: BinaryIO) -> Iterator[int]:
+def write_tables(tables: Iterable[Mapping[str, Column]], stream: BinaryIO, as_json: bool) -> Iterator[int]:
     """Writes the tables under the first one's header, and yields the number of rows in each."""
     for number, columns in enumerate(tables):
         table = Table.from_pydict({name: _as_arrow(column) for name, column in columns.items()})
         for first in range(0, table.num_rows or 1, _ROWS_AT_ONCE):
             text = io.BytesIO()  # Arrow would turn the stream's own errors, such as a closed pipe, into its own
-            write_csv(table.slice(first, min(_ROWS_AT_ONCE, table.num_rows - first)), text, header=number == first == 0)
+            part = table.slice(first, min(_ROWS_AT_ONCE, table.num_rows - first))
+            if as_json:
+                write_ndjson(part, text)
+            else:
+                write_csv(part, text, header=number == first == 0)
             stream.write(text.getbuffer())
         stream.flush()
         yield table.num_rows

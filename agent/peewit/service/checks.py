@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from peewit.budget import Budget, process_meter
 from peewit.config.schema import Config
+from peewit.destinations import check_destination
 from peewit.detect.model import Model, load_model
 from peewit.errors import PeewitError
 from peewit.outputs import history
@@ -19,7 +20,6 @@ from peewit.service.rules import read_rules
 from peewit.service.sight import drop_problems
 from peewit.service.sources import Interfaces, Source, gaps_in_sight, open_sources
 from peewit.service.state import check_versions, is_held, state_path
-from peewit.stored import check_destination
 from peewit.text import counted, reason
 
 LISTEN_SECONDS = 3

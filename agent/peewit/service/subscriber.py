@@ -31,7 +31,7 @@ class Hearing:
         self._topics = [topic for topic in filters if not topic.startswith("$SYS/")]
         self._since = time.monotonic()
         self._system = self._devices = False
-        self._own = 0
+        self._own = self._counts = 0
         self._unheard: list[float] = []  # the broker's count of messages less ours: the first, and the last
 
     def add(self, traffic: Traffic) -> None:
@@ -40,7 +40,9 @@ class Hearing:
             self._devices = not all(map(PEEWIT.match, [*traffic.topics, *traffic.retained]))
             for name, value, heard, _ in traffic.figures:
                 if name == MESSAGES_IN:
-                    self._unheard[1:] = [value - self._own - heard]
+                    self._counts += 1
+                    if self._counts > 1:  # the first is retained, and leaves out what came just before we did
+                        self._unheard[1:] = [value - self._own - heard]
             self._own += traffic.messages
 
     def gaps(self) -> list[str]:
@@ -66,8 +68,8 @@ class BrokerSource:
         cleanup.callback(self._subscription.stop)
         # So that the first health is true, and "is watching" means it.
         deadline = time.monotonic() + PATIENCE_SECONDS / 5
-        while not (self._subscription.online.wait(0.02) or self._subscription.problem or time.monotonic() > deadline):
-            pass
+        while not (self._subscription.online or self._subscription.problem or time.monotonic() > deadline):
+            time.sleep(0.02)
 
     def __str__(self) -> str:
         return f"the broker {self._subscription.address}"
@@ -86,7 +88,7 @@ class BrokerSource:
 
     def blindness(self) -> list[str]:
         subscription = self._subscription
-        if not subscription.online.is_set():
+        if not subscription.online:
             return [f"not subscribed: {subscription.problem or 'the broker has not answered yet'}"]
         if subscription.denied:
             return [f"the broker denied the subscription to {', '.join(subscription.denied)}; let this user read it"]

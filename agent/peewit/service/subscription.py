@@ -1,4 +1,4 @@
-"""The connection that subscribes. It is not the one that publishes, so a flood cannot hold up its own alert."""
+"""The connections that subscribe. Neither is the one that publishes, so a flood cannot hold up its own alert."""
 
 import contextlib
 import select
@@ -6,9 +6,10 @@ import ssl
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from paho.mqtt.client import topic_matches_sub
 from paho.mqtt.enums import MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -17,7 +18,7 @@ from peewit.addresses import parse_address
 from peewit.outputs.mqtt.login import Login
 from peewit.outputs.mqtt.session import KEEPALIVE_SECONDS, BrokerError, Connection, EndpointListener, Session
 from peewit.watch.inbox import Inbox
-from peewit.watch.traffic import Traffic
+from peewit.watch.traffic import FIGURE_TOPICS, Traffic
 
 _CHUNK = 1 << 18
 _GATHER_SECONDS = 0.02  # a trickle of messages is cheaper to read a few at a time
@@ -26,21 +27,45 @@ _MOST_WAITING = 2 * 16_384  # topics and log lines in seconds that wait to be ju
 _DENIED = 128
 
 
-class Subscription(Session):
-    """Always reads on, so that the broker never has to queue for it. What is not taken in time is dropped."""
+class Subscription:
+    """Always reads on, so that the broker never has to queue for it. What is not taken in time is dropped.
+
+    Under MQTT 5 it limits the size of packets, and reads the broker's log on a second connection that does not.
+    Mosquitto 2.0 logs each packet that it withholds, and crashes if that line is for the same client.
+    """
 
     def __init__(
         self, login: Login, client_id: str, filters: Sequence[str], largest_packet: int, on_endpoints: EndpointListener
     ) -> None:
-        super().__init__(login, client_id, on_endpoints)
-        self.properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        self.properties.MaximumPacketSize = largest_packet
-        self.denied: list[str] = []
-        self.dropped = 0
-        self._filters = filters
-        self._connections = 0
+        self.address, self.dropped = login.address, 0
+        self._filters, self._system_filters = filters, [topic for topic in filters if topic.startswith("$SYS/")]
         self._seconds: deque[Traffic] = deque()
         self._lock = threading.Lock()
+        self._main = _Reader(login, client_id, on_endpoints, self._main_filters, self._read)
+        self._main.properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        self._main.properties.MaximumPacketSize = largest_packet
+        self._log = _Reader(login, f"{client_id}-log", on_endpoints, lambda _: self._system_filters, self._read)
+        self._log.log_only = True
+        self._readers = [self._main]
+
+    def start(self) -> None:
+        self._main.start()
+
+    def stop(self) -> None:
+        for reader in self._readers:
+            reader.stop()
+
+    @property
+    def online(self) -> bool:
+        return all(reader.online.is_set() for reader in self._readers)
+
+    @property
+    def problem(self) -> str | None:
+        return self._main.problem or self._log.problem
+
+    @property
+    def denied(self) -> list[str]:
+        return [topic for topic in self._filters if topic in self._main.denied + self._log.denied]
 
     def take(self, before: int) -> list[Traffic]:
         """The seconds other than this one, which is still going on."""
@@ -48,18 +73,62 @@ class Subscription(Session):
             going_on = bool(self._seconds) and self._seconds[-1].second == before
             return [self._seconds.popleft() for _ in range(len(self._seconds) - going_on)]
 
+    def _main_filters(self, limited: bool) -> Sequence[str]:
+        if limited and self._system_filters and self._log not in self._readers:
+            self._readers.append(self._log)
+            self._log.start()
+        if self._log not in self._readers:
+            return self._filters
+        # The figures stay here, because each is compared with the messages that came before it.
+        figures = [name for name in FIGURE_TOPICS if any(topic_matches_sub(one, name) for one in self._system_filters)]
+        return [topic for topic in self._filters if topic not in self._system_filters] + figures
+
+    def _read(self, inbox: Inbox, chunk: bytes, broker: tuple[int, int]) -> None:
+        with self._lock:
+            second, seconds, connection = int(time.time()), self._seconds, self._main.connections
+            if not seconds or (seconds[-1].second, seconds[-1].connection) != (second, connection):
+                while sum(1 + len(old.topics) + len(old.retained) + len(old.log) for old in seconds) > _MOST_WAITING:
+                    self.dropped += seconds.popleft().messages
+                seconds.append(Traffic(second, broker, connection))
+            inbox.read(chunk, seconds[-1])
+
+
+class _Reader(Session):
+    def __init__(
+        self,
+        login: Login,
+        client_id: str,
+        on_endpoints: EndpointListener,
+        choose_filters: Callable[[bool], Sequence[str]],
+        read: Callable[[Inbox, bytes, tuple[int, int]], None],
+    ) -> None:
+        """`choose_filters` is told whether the broker speaks MQTT 5."""
+        super().__init__(login, client_id, on_endpoints)
+        self.log_only = False
+        self.denied: list[str] = []
+        self.connections = 0
+        self._choose_filters, self._read = choose_filters, read
+
     def _serve(self, connection: Connection) -> None:
         client = connection.client
         link: Any = client.socket()
         broker = parse_address(link.getpeername()[0].partition("%")[0]), self.address.port
-        inbox = Inbox(has_properties=client.protocol == MQTTProtocolVersion.MQTTv5)
-        client.subscribe([(topic, 0) for topic in self._filters])
-        self._connections += 1
+        is_version_5 = client.protocol == MQTTProtocolVersion.MQTTv5
+        inbox, filters = Inbox(is_version_5, self.log_only), self._choose_filters(is_version_5)
+        if filters:
+            client.subscribe([(topic, 0) for topic in filters])
+        else:
+            inbox.granted = []
+        self.connections += 1
         heard_at = pinged_at = time.monotonic()
         while not self._stopping.is_set():
             if chunk := self._receive(link):
                 heard_at = time.monotonic()
                 self._read(inbox, chunk, broker)
+            if inbox.granted is not None and not self.online.is_set():
+                self.denied = [topic for topic, code in zip(filters, inbox.granted, strict=False) if code >= _DENIED]
+                self.problem = None
+                self.online.set()
             if time.monotonic() - heard_at > KEEPALIVE_SECONDS:
                 raise BrokerError("it has fallen silent")
             if time.monotonic() - pinged_at > _PING_SECONDS:
@@ -80,16 +149,3 @@ class Subscription(Session):
         if not size and self._alarm in select.select([link, self._alarm], [], [], 1)[0]:
             self._alarm.recv(4096)
         return b"".join(chunks)
-
-    def _read(self, inbox: Inbox, chunk: bytes, broker: tuple[int, int]) -> None:
-        with self._lock:
-            second, seconds = int(time.time()), self._seconds
-            if not seconds or (seconds[-1].second, seconds[-1].connection) != (second, self._connections):
-                while sum(1 + len(old.topics) + len(old.retained) + len(old.log) for old in seconds) > _MOST_WAITING:
-                    self.dropped += seconds.popleft().messages
-                seconds.append(Traffic(second, broker, self._connections))
-            inbox.read(chunk, seconds[-1])
-        if inbox.granted is not None and not self.online.is_set():
-            self.denied = [topic for topic, code in zip(self._filters, inbox.granted, strict=False) if code >= _DENIED]
-            self.problem = None
-            self.online.set()

@@ -12,16 +12,17 @@ _LONGEST_BEGINNING = 70_000
 
 
 class Inbox:
-    def __init__(self, has_properties: bool) -> None:
+    def __init__(self, has_properties: bool, log_only: bool = False) -> None:
         self.granted: list[int] | None = None  # the broker's answer to each filter
-        self._has_properties = has_properties
+        self._has_properties, self._log_only = has_properties, log_only
         self._rest = b""
         self._skip = 0
 
     def read(self, chunk: bytes, traffic: Traffic) -> None:
         """Raises ValueError if the bytes are not MQTT."""
         data, at = self._rest + chunk, self._skip
-        end, add, has_properties = len(data), traffic.add, self._has_properties
+        end, has_properties = len(data), self._has_properties
+        add = traffic.add_if_log if self._log_only else traffic.add
         while at + 1 < end:
             first, length, body = data[at], data[at + 1], at + 2
             if length > 127:

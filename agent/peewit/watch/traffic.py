@@ -19,6 +19,7 @@ LOG, FIGURES = b"$SYS/broker/log/", b"$SYS/broker/"
 UPTIME, SOCKET_LOAD, CLIENTS = b"uptime", b"load/sockets/1min", b"clients/connected"
 MESSAGES_IN, BYTES_IN = b"publish/messages/received", b"publish/bytes/received"
 _WANTED = {FIGURES + name: name for name in (UPTIME, SOCKET_LOAD, CLIENTS, MESSAGES_IN, BYTES_IN)}
+FIGURE_TOPICS = [topic.decode() for topic in _WANTED]
 _FIGURE = re.compile(rb"\d{1,18}(\.\d{1,9})?")
 _MOST_FIGURES = 256
 
@@ -63,6 +64,9 @@ class Traffic:
             if size > topic.largest:
                 topic.largest = size
             topic.shapes |= 1 << _SHAPE.match(head).lastindex - 1  # type: ignore[union-attr, operator]
+
+    def add_if_log(self, name: bytes, size: int, head: bytes, retained: bool) -> None:
+        self._add_system(b"" if name in _WANTED else name, head)
 
     def _add_system(self, name: bytes, head: bytes) -> None:
         self.system_messages += 1

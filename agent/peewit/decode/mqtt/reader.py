@@ -27,12 +27,14 @@ class MqttReader:
         self._opening: OrderedDict[int, int] = OrderedDict()  # the number that each client's first byte will have
         self._closed: OrderedDict[int, tuple[int, Session]] = OrderedDict()  # with where the client's bytes ended
         self.refusals = Refusals()
+        self.has_seen_any = False
         self._packets = 0  # in earlier batches
 
     def mark(self, packets: Packets, payloads: Payloads, tcp: Column, likely: Column, found: Marks) -> None:
         """`tcp` says which packets are TCP; `likely` are the rows whose payload begins as a CONNECT does."""
         rows, from_client = self.ports.select(packets, payloads, tcp, likely)
         if len(rows):
+            self.has_seen_any = True
             flags = packets.flags.take(rows)
             # A closed port's reset has no sequence number.
             connected = (flags & (SYN | ACK) == ACK) & ((flags & RST == 0) | (packets.seq.take(rows) != 0))

@@ -39,15 +39,16 @@ class Login:
         return client
 
 
-def explain(error: OSError) -> str:
+def explain(error: OSError, tls: bool) -> str:
     """Why a connection failed, and what to do about it."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return (
             f"its certificate is not trusted ({error.verify_message.rstrip('.')}); "
             "set broker_ca_file to its authority, and use the host name that the certificate holds"
         )
-    if isinstance(error, ssl.SSLError):
-        return f"TLS failed ({error.reason or reason(error)}); check that the port speaks TLS, and broker_cert_file"
+    if isinstance(error, ssl.SSLError) or (tls and isinstance(error, ConnectionResetError)):
+        cause = getattr(error, "reason", None) or reason(error).lower()
+        return f"TLS failed ({cause}); check that the port speaks TLS, and broker_cert_file"
     if isinstance(error, socket.gaierror):
         return "its host name is unknown; check the spelling, or use its address"
     return f"{reason(error).lower()}; check that it is running, and the host and port"

@@ -130,7 +130,7 @@ class Session:
                 try:
                     self._attempt()
                 except OSError as error:
-                    self._failed(explain(error))
+                    self._failed(explain(error, self.address.tls))
                 except BrokerError as error:
                     self._failed(str(error))
                 except Exception as error:  # paho raises many kinds on a malformed reply; none may end delivery
