@@ -93,6 +93,7 @@ LIMITS = {
             "{trainer.data.vocabulary:MOST_WORDS}",
             "It counts as an identifier; as the label, refused",
         ),
+        ("Different origins, or values of `--group`", "{trainer.data.table:MOST_GROUPS}", REFUSED),
         (
             "Rows held (`--max-rows`)",
             "{trainer.names:MAX_ROWS}; in `compare`, {trainer.cli.parser:COMPARED_ROWS}",

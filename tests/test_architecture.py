@@ -11,7 +11,7 @@ AGENT, TRAINER = ROOT / "agent/peewit", ROOT / "trainer/peewit_trainer"
 # A part may import itself and the parts on earlier lines. A module belongs to the longest name that fits it.
 AGENT_LAYERS = """
     errors text journal memory columns
-    addresses keys stored budget
+    addresses keys stored destinations budget
     capture
     decode
     features
@@ -25,7 +25,7 @@ AGENT_LAYERS = """
     __main__
 """
 TRAINER_LAYERS = """
-    __init__ names files
+    __init__ names
     data
     metrics graph
     prepare

@@ -16,6 +16,7 @@ from peewit_trainer.captures.fitting import with_margin
 from peewit_trainer.captures.rows import gather_examples
 from peewit_trainer.captures.scoring import Scorecard, score_capture
 from peewit_trainer.captures.trials import loaded
+from peewit_trainer.prepare.split import holdout
 from support.capture_files import pcap
 from support.traffic import in_nanoseconds, in_order, incidents_of, new_pipeline, port_scan, session, syn_flood
 
@@ -188,3 +189,33 @@ def test_the_card_describes_the_shipped_models(name):
     ]
     assert f"| {path.stat().st_size:,} |" in line
     assert ", ".join(metadata.features) in line
+
+
+def manifest_of(folder, *rows):
+    (folder / "manifest.csv").write_text("\n".join(["path,category,attackers,use", *rows]))
+    return folder / "manifest.csv"
+
+
+def test_a_weak_capture_changes_no_figure(train, tmp_path):
+    save(tmp_path / "scan.pcap", port_scan(0, ATTACKER, VICTIM))
+    rows = f"scan.pcap,recon,{ATTACKER},any", "scan.pcap,benign,,weak"
+    assert train("evaluate", "default", "--captures", manifest_of(tmp_path, *rows))["accuracy"] > 0.99
+
+
+def test_an_attack_without_rows_is_pointed_out_and_its_incidents_are_still_scored(train, tmp_path, caplog):
+    save(tmp_path / "scan.pcap", port_scan(0, ATTACKER, VICTIM))
+    result = train("evaluate", "default", "--captures", manifest_of(tmp_path, "scan.pcap,recon,10.9.9.9,any"))
+    assert (result["rows"], "incidents" in result) == (0, True)
+    assert "scan.pcap gives no row of an attack" in caplog.text
+
+
+def test_guessing_listed_as_mqtt_is_not_learned_as_a_flood():
+    guessing = next(one for one in read_manifest(LAB) if one.category == "bruteforce" and "mqtt" in one.name)
+    assert set(gather_examples([replace(guessing, category="mqtt")], 1, 0).label) - {"benign"} == {"bruteforce"}
+
+
+def test_no_origin_reaches_the_other_side_as_a_background(few):
+    dataset = gather_examples(read_manifest(few), 1, 2).dataset()
+    assert (dataset.backgrounds != dataset.groups).any()
+    train, test = ({*dataset.groups[rows], *dataset.backgrounds[rows]} for rows in holdout(dataset))
+    assert train and test and not train & test

@@ -125,7 +125,7 @@ def test_a_fit_that_fails_late_leaves_the_old_model(refusal, table, out, monkeyp
 
 
 def test_the_input_is_never_overwritten(refusal, table):
-    assert "it is the input" in refusal("fit", table, "--out", table)
+    assert "would overwrite the input" in refusal("fit", table, "--out", table)
 
 
 def test_one_class_is_named(refusal, out, tmp_path):
@@ -183,3 +183,27 @@ def test_a_label_cannot_steer_the_terminal(out, tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "\x1b" not in printed
     assert "\\x1b[2Jdos" in printed
+
+
+def test_no_result_overwrites_an_input_or_another_result(refusal, table):
+    before = table.read_bytes()
+    assert "would overwrite" in refusal("fit", table.parent, "--out", table)
+    assert "would overwrite" in refusal("adapt", table, "--out", table)
+    assert "would overwrite" in refusal("compare", table, "--report", f"{table}.html", "--csv", f"{table}.html")
+    assert table.read_bytes() == before
+
+
+def test_figures_on_nothing_but_copies_say_so(train, out, tmp_path):
+    copies = write_csv(tmp_path / "copies.csv", ROWS[:1] + ROWS[1:41] * 30)
+    assert any("every row left out has a copy" in note for note in train("fit", copies, "--out", out)["notes"])
+
+
+def test_against_binary_labels_any_attack_class_is_right(train, table, out):
+    train("fit", table, "--out", out)
+    by_class, binary = (train("evaluate", out, table, *more)["accuracy"] for more in ((), ("--classes", "binary")))
+    assert binary >= by_class > 0.9
+
+
+def test_parameters_may_be_written_as_in_python(train, table, out):
+    train("fit", table, "--model", "rf", "--set", "bootstrap=False", "--set", "max_depth=None", "--out", out)
+    assert read_model(out).metadata.training["parameters"] == {"bootstrap": False, "max_depth": None}

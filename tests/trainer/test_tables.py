@@ -208,3 +208,32 @@ def test_every_public_table_loads(shared):
         assert loaded.total == int(entry["rows"]), entry["path"]
         assert (loaded.known is None) == entry["path"].startswith("uci/"), entry["path"]
         assert not {"difficulty", "label", "ts", "Timestamp", "unnamed_1"} & set(loaded.dataset.features)
+
+
+def test_a_text_column_that_begins_with_blanks_is_still_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "HEAD_BYTES", 256)
+    rows = [["size", "method", "label"], *([str(n % 7), "", "benign"] for n in range(300))]
+    rows += [[str(n % 7), ("GET", "POST", "")[n % 3], "web"] for n in range(300)]
+    assert load(tmp_path, text(rows)).dataset.categories == {"method": ["?", "GET", "POST"]}
+
+
+def test_a_measure_of_a_target_is_no_second_label(tmp_path):
+    rows = [[str(n), str(n), "dos" if n > 9 else "benign"] for n in np.random.default_rng(1).integers(20, size=300)]
+    assert load(tmp_path, text([["target_fan_in", "attack_id", "label"], *rows])).dataset.features == ["target_fan_in"]
+
+
+def test_thousands_of_groups_stay_apart(tmp_path):
+    rows = [["size", "host", "label"], *([str(n % 7), f"h{n}", "ab"[n % 2]] for n in range(3000))]
+    assert len(set(load(tmp_path, text(rows), group="host").dataset.groups)) == 3000
+
+
+@pytest.mark.parametrize("row", ["{},{} % checked", "{}\t{}"])
+def test_arff_with_comments_after_rows_or_with_tabs(tmp_path, row):
+    head = "@relation r\n@attribute size numeric\n@attribute class {benign,dos}\n@data\n"
+    dataset = load(tmp_path, head + "\n".join([row.format(1, "benign"), row.format(2, "dos")])).dataset
+    assert (dataset.values.tolist(), dataset.labels.tolist()) == ([[1], [2]], ["benign", "dos"])
+
+
+def test_labels_in_another_encoding_are_refused_rather_than_merged(tmp_path):
+    with pytest.raises(PeewitError, match="not UTF-8"):
+        load(tmp_path, "size,label\n1,\u043d\u0435\u0442\n2,\u0434\u043e\u0441\n".encode("cp1251"))

@@ -16,6 +16,7 @@ from peewit_trainer.select.methods import Selection, select
 
 EVERY_COLUMN = "all"
 LOSS_ROWS = 5000
+_ALL_TWINS = "every row left out has a copy in training, so the figures show what was remembered, not what was learned"
 
 
 @dataclass
@@ -47,19 +48,20 @@ class Recipe:
         return undersample(train, self.seed) if "undersample" in self.balance else train
 
 
-def without_twins(dataset: Dataset, split: Split) -> Array:
+def without_twins(dataset: Dataset, split: Split, notes: list[str]) -> Array:
     """The rows left out that training has no copy of: a table's copies would be remembered, not judged.
 
     Equal rows from another origin are real evidence, so they stay; and so do all, if nothing else would.
     """
     fresh = split[1] if dataset.groups is not None else split[1][~seen_in_training(dataset.values, split)]
+    if not len(fresh) and _ALL_TWINS not in notes:
+        notes.append(_ALL_TWINS)
     return fresh if len(fresh) else split[1]
 
 
 def judge(fitted: Fitted, test: Dataset) -> Metrics:
-    return measure(
-        test.labels, fitted.probabilities(test.columns(fitted.features).values), fitted.classes, test.weights
-    )
+    probabilities = fitted.probabilities(test.columns(fitted.features).values)
+    return measure(test.labels, probabilities, fitted.classes, test.fair_weights)
 
 
 def judge_uncondensed(fitted: Fitted, train: Dataset, test: Dataset) -> Metrics:
@@ -70,7 +72,7 @@ def judge_uncondensed(fitted: Fitted, train: Dataset, test: Dataset) -> Metrics:
     search = KNeighborsClassifier(min(fitted.classifier.neighbours, len(train)))
     search.fit(fitted.inputs(train.columns(fitted.features).values), encode(train.labels)[1])
     return measure(
-        test.labels, search.predict_proba(fitted.inputs(values[first]))[copy_of], fitted.classes, test.weights
+        test.labels, search.predict_proba(fitted.inputs(values[first]))[copy_of], fitted.classes, test.fair_weights
     )
 
 

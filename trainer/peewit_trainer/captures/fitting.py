@@ -55,7 +55,8 @@ def with_margin(examples: Examples) -> Examples:
 def for_general_learners(examples: Examples) -> Dataset:
     dataset = examples.dataset()
     assert dataset.weights is not None
-    return replace(dataset, weights=dataset.weights * np.where(dataset.labels == BENIGN, BENIGN_WEIGHT, 1))
+    weights = dataset.weights * np.where(dataset.labels == BENIGN, BENIGN_WEIGHT, 1)
+    return replace(dataset, weights=weights, caution=BENIGN_WEIGHT)
 
 
 def load_training_dataset(manifests: list[Path], seed: int) -> Dataset:

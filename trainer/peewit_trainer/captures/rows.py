@@ -1,5 +1,6 @@
 """Turns labelled captures into training rows, with the agent's own extractor."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,8 +22,11 @@ from peewit.features.extractor import Extractor, Step
 from peewit.intake import Intake
 from peewit.labels.manifest import Capture, read_manifest
 from peewit.labels.rows import is_attack
+from peewit.text import inert
 from peewit_trainer.captures.recording import Recording
 from peewit_trainer.data.dataset import Dataset
+
+log = logging.getLogger(__name__)
 
 FEATURES = list(catalogue.CATALOGUE)
 # The counts of what goes on around a flow.
@@ -37,6 +41,10 @@ _LEAST_CONTEXT = 8
 _LEAST_OF = {"service_injections": 2, "service_paths_missed": 20}
 _EPOCH = 1_700_000_000 * SECOND
 _PRUNE_AT = 100_000
+
+
+class NoRowsError(PeewitError):
+    pass
 
 
 @dataclass
@@ -60,7 +68,16 @@ class Examples(Columns):
             weights[rows] = 1 / (len(sizes) * sizes[capture])
         sources = sorted({*self.origin.tolist(), *self.background.tolist()})
         weights *= len(self) / weights.sum()
-        return Dataset(self.values, FEATURES, self.label, weights, self.origin, sources, catalogue.VERSION)
+        return Dataset(
+            self.values,
+            FEATURES,
+            self.label,
+            weights,
+            self.origin,
+            sources,
+            catalogue.VERSION,
+            backgrounds=self.background,
+        )
 
 
 def least_count(feature: str) -> int:
@@ -78,7 +95,8 @@ def read_manifests(manifests: Iterable[Path]) -> list[Capture]:
 
 def load_dataset(manifests: list[Path], seed: int) -> Dataset:
     """A sample of each capture's rows as they were recorded."""
-    return gather_examples(read_manifests(manifests), seed, variations=0).dataset()
+    counted = [capture for capture in read_manifests(manifests) if capture.use != "weak"]
+    return gather_examples(counted, seed, variations=0).dataset()
 
 
 def trainable(captures: Iterable[Capture]) -> list[Capture]:
@@ -95,10 +113,14 @@ def gather_examples(captures: Sequence[Capture], seed: int, variations: int) -> 
         random = np.random.default_rng([seed, crc32(capture.name.encode())])
         steps = Intake(DetectionSettings()).steps(CaptureFiles([capture.path]))
         parts.append(_sample(capture, steps, random))
+        if capture.category != BENIGN and (parts[-1].label == BENIGN).all():
+            log.warning(
+                "%s gives no row of an attack: check its attackers, victims, start and end", inert(capture.name)
+            )
         if variations and (recording := Recording.read(capture)):
             parts += [_varied(capture, recording, backgrounds, random) for _ in range(variations)]
     if not sum(map(len, parts)):
-        raise PeewitError("the captures give no labelled rows: check the manifest's use, attackers, start and end")
+        raise NoRowsError("the captures give no labelled rows: check the manifest's use, attackers, start and end")
     return Examples.join(parts)
 
 
@@ -153,12 +175,18 @@ def _sample(
         if len(benign) + len(attack) > _PRUNE_AT:
             benign, attack = _pick_benign(benign, random, 20), _pick_attack(attack, random, 20)
     benign, attack = _pick_benign(benign, random, 1), _pick_attack(attack, random, 1)
-    labels = np.repeat([BENIGN, KINDS.get(capture.category, "dos")], [len(benign), len(attack)])
+    labels = np.repeat([BENIGN, _kind(capture, attack)], [len(benign), len(attack)])
     names = (
         np.full(len(labels), name, object) for name in (str(capture.path), capture.origin, background or capture.origin)
     )
     sample = np.full(len(labels), random.integers(1 << 62))
     return Examples(np.vstack([benign, attack]), labels, sample, *names)
+
+
+def _kind(capture: Capture, attack: Column) -> str:
+    """`mqtt` does not say what was done to the broker. What the model can learn there is guessing or a flood."""
+    guesses = (attack[:, FEATURES.index("service_logins_failed")] >= _LEAST_CONTEXT).any()
+    return KINDS.get(capture.category) or ("bruteforce" if guesses else "dos")
 
 
 def _is_benign(capture: Capture, context: Context) -> Column:

@@ -1,5 +1,6 @@
 """The `peewit-train` command. Each subcommand's module, and with it every library, loads only when it runs."""
 
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ TRAIN_EXTRA = ("onnx", "polars", "sklearn", "scipy", "joblib", "threadpoolctl")
 
 def main(arguments: Sequence[str] | None = None) -> int:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # here too, for the workers that --jobs starts
+    logging.basicConfig(format="note: %(message)s")
     try:
         args = build_parser().parse_args(arguments)
         return int(args.run(args))

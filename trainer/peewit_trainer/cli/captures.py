@@ -27,19 +27,20 @@ def add_commands(command: Callable[[str, str], ArgumentParser]) -> None:
 
 
 def _adapt(args: Namespace) -> int:
+    from peewit.destinations import check_apart, check_destination, write_whole
     from peewit.detect.model import Model, load_model
     from peewit_trainer.captures.adapting import AttackRows, adapt, rules_of
     from peewit_trainer.captures.scoring import new_pipeline, replay
-    from peewit_trainer.files import check_writable, write_atomically
 
-    check_writable(args.out)
+    check_destination(args.out, "--out")
+    check_apart({"--out": args.out}, dict.fromkeys(args.files, "the capture"))
     before, attacks = load_model(args.model), AttackRows.load()
     content, changes = adapt(before, args.files, attacks)
     result: dict[str, Any] = {"changes": changes, "out": str(args.out)}
     for when, model in ("before", before), ("after", Model(content, args.out.stem)):
         incidents, caught = replay(new_pipeline(model), args.files)[0], attacks.caught(rules_of(model))
         result[when] = {"incidents": len(incidents), "lab_attacks_caught": caught.total(), "by_class": caught}
-    write_atomically(args.out, content)
+    write_whole(args.out, content)
     figures = [result["before"], result["after"]]
     rows = [["", "before", "after"], ["incidents in your captures", *(str(one["incidents"]) for one in figures)]]
     rows += [
@@ -55,6 +56,7 @@ def _adapt(args: Namespace) -> int:
 
 
 def _rebuild(args: Namespace) -> int:
+    from peewit.destinations import check_destination, write_whole
     from peewit.detect.model import Model
     from peewit_trainer.captures import shipped, trials
     from peewit_trainer.captures.adapting import ATTACK_ROWS, AttackRows
@@ -62,9 +64,8 @@ def _rebuild(args: Namespace) -> int:
     from peewit_trainer.captures.fitting import model_file, with_margin
     from peewit_trainer.captures.rows import gather_examples, read_manifests
     from peewit_trainer.captures.scoring import Scorecard
-    from peewit_trainer.files import check_writable, write_atomically
 
-    check_writable(args.out / "default.onnx")
+    check_destination(args.out / "default.onnx", "--out")
     captures = read_manifests(args.captures)
     note(f"extracting rows from {len(shipped.for_training(captures))} captures")
     recorded = gather_examples(shipped.for_training(captures), args.seed, shipped.VARIATIONS)
@@ -85,6 +86,6 @@ def _rebuild(args: Namespace) -> int:
         curve, home = trials.by_number_of_features(captures, examples), trials.home_trial(captures, examples)
         files["README.md"] = write_card(costs, cards, curve, home).encode()
     for name, content in files.items():
-        write_atomically(args.out / name, content)
+        write_whole(args.out / name, content)
     show(args.json, {"files": list(files)}, [], [f"wrote {args.out / name}" for name in files])
     return 0

@@ -4,23 +4,22 @@ from argparse import Namespace
 
 import numpy as np
 
+from peewit.destinations import write_whole
 from peewit.errors import PeewitError
-from peewit_trainer.cli.inputs import check_output, load, model_parameters, selector_options
+from peewit_trainer.cli.inputs import check_outputs, load, model_parameters, selector_options
 from peewit_trainer.cli.output import columns, headline, note, show
 from peewit_trainer.data.dataset import Dataset, encode, require_two_classes
 from peewit_trainer.evaluate.comparison import Budget, recommend, sum_up
 from peewit_trainer.evaluate.grid import Study
 from peewit_trainer.evaluate.runner import Journal, run_tasks
-from peewit_trainer.files import write_atomically
-from peewit_trainer.prepare.split import Split, folds
+from peewit_trainer.prepare.split import Split, folds, unmixed
 from peewit_trainer.recipe import Recipe, without_twins
 from peewit_trainer.report.page import render
 from peewit_trainer.report.spreadsheet import as_csv
 
 
 def run(args: Namespace) -> int:
-    for path in filter(None, (args.report, args.csv)):
-        check_output(path, args)
+    check_outputs(args, {"--report": args.report, "--csv": args.csv})
     methods = list(dict.fromkeys(args.methods or ["info-gain", "mrmr", "rfe", "forest"]))
     models = list(dict.fromkeys(args.models or ["dt", "knn", "rf"]))
     parameters = model_parameters(args, models)
@@ -38,9 +37,9 @@ def run(args: Namespace) -> int:
     choice = recommend(candidates, budget)
     sources = ", ".join(dataset.sources[:3]) + (f" and {len(dataset.sources) - 3} more" if dataset.sources[3:] else "")
     title = f"{sources}: {len(dataset):,} rows, {len(dataset.features)} columns, {len(study.splits)} folds"
-    write_atomically(args.report, render(title, notes, candidates, budget, choice).encode(errors="replace"))
+    write_whole(args.report, render(title, notes, candidates, budget, choice).encode(errors="replace"))
     if args.csv:
-        write_atomically(args.csv, as_csv(candidates).encode(errors="replace"))
+        write_whole(args.csv, as_csv(candidates).encode(errors="replace"))
 
     shares = ("accuracy", "macro_f1", "false_positive_rate")
     rows = [
@@ -57,7 +56,7 @@ def run(args: Namespace) -> int:
 def _splits(args: Namespace, dataset: Dataset, notes: list[str]) -> list[Split]:
     classes, target = encode(dataset.labels)
     require_two_classes(classes)
-    every = folds(target, dataset.groups, args.folds, args.seed)
+    every = [unmixed(dataset, split) for split in folds(target, dataset.groups, args.folds, args.seed)]
     splits = [split for split in every if np.ptp(target[split[0]]) > 0]
     if not splits:
         unit = "rows" if dataset.groups is None else "origins"
@@ -66,7 +65,7 @@ def _splits(args: Namespace, dataset: Dataset, notes: list[str]) -> list[Split]:
         notes.append(f"skipped {len(every) - len(splits)} folds whose training part has one class only")
     if args.keep_duplicates:
         return splits
-    fresh = [(split[0], without_twins(dataset, split)) for split in splits]
+    fresh = [(split[0], without_twins(dataset, split, notes)) for split in splits]
     if twins := sum(len(test) for _, test in splits) - sum(len(test) for _, test in fresh):
         notes.append(
             f"{twins:,} rows had a copy in their fold's training part, and are not counted (--keep-duplicates)"

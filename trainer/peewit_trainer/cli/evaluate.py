@@ -1,45 +1,61 @@
 """`peewit-train evaluate`."""
 
 from argparse import Namespace
+from typing import Any
 
 from peewit.detect.model import load_model
 from peewit_trainer.cli.inputs import load
 from peewit_trainer.cli.output import class_lines, headline, show
+from peewit_trainer.data.dataset import Dataset
 from peewit_trainer.models.export import with_metadata, write_model
 from peewit_trainer.models.saved import SavedModel, read_model
+
+Outcome = tuple[dict[str, Any], list[str], list[str]]  # for JSON, the notes, and for people
 
 
 def run(args: Namespace) -> int:
     model = read_model(args.model)
-    training = model.metadata.training
-    if args.captures:
-        load_model(args.model)  # the agent says best why it cannot run a model
+    show(args.json, *(_on_captures if args.captures else _on_table)(args, model))
+    return 0
+
+
+def _on_table(args: Namespace, model: SavedModel) -> Outcome:
+    args.label = args.label or model.metadata.training.get("label")
+    args.classes = args.classes or model.metadata.training.get("classes")
+    loaded = load(args, only=[column for column, _ in model.origins], keep_leaks=True)
+    return _on_rows(model, model.from_table(loaded.dataset), loaded.notes)[0]
+
+
+def _on_captures(args: Namespace, model: SavedModel) -> Outcome:
+    from peewit_trainer.captures.rows import NoRowsError
+    from peewit_trainer.captures.scoring import evaluate_captures
+
+    load_model(args.model)  # the agent says best why it cannot run a model
+    try:
         loaded = load(args)
-        dataset = loaded.dataset
+    except NoRowsError:
+        result: dict[str, Any] = {"rows": 0}
+        notes, lines = ["the captures give the model no rows to judge, so only incidents are scored"], list[str]()
+        figures = None
     else:
-        args.label = args.label or training.get("label")
-        args.classes = args.classes or training.get("classes")
-        loaded = load(args, only=[column for column, _ in model.origins], keep_leaks=True)
-        dataset = model.from_table(loaded.dataset)
+        (result, notes, lines), figures = _on_rows(model, loaded.dataset, loaded.notes)
+        lines.append("")
+    scorecard = evaluate_captures(args.model, args.captures)
+    if figures and not model.metadata.validated:
+        _mark_validated(model, figures)
+        notes.append(f"marked {model.path} as validated, with these figures")
+    return result | {"incidents": scorecard.as_json()}, notes, lines + scorecard.as_text().splitlines()
+
+
+def _on_rows(model: SavedModel, dataset: Dataset, notes: list[str]) -> tuple[Outcome, dict[str, float]]:
     metrics = model.judge(dataset)
-    notes = loaded.notes
-    if unknown := [name for name in metrics.classes if name not in model.metadata.classes]:
+    if unknown := [name for name in metrics.classes if name not in model.classes_for(dataset)]:
         notes.append(f"the model has no class {', '.join(map(repr, unknown))}, so those rows count as misjudged")
     if shared := [source for source in dataset.sources if source in model.metadata.sources]:
         notes.append(f"the model was trained on {', '.join(shared)}, so these figures flatter it")
     result = {"rows": len(dataset)} | metrics.as_json()
     lines = [f"on {len(dataset):,} rows: {headline(result)}", *class_lines(metrics.per_class())]
-    if args.captures:
-        from peewit_trainer.captures.scoring import evaluate_captures
-
-        scorecard = evaluate_captures(args.model, args.captures)
-        result["incidents"] = scorecard.as_json()
-        lines += ["", *scorecard.as_text().splitlines()]
-        if not model.metadata.validated:
-            _mark_validated(model, metrics.summary())
-            notes.append(f"marked {model.path} as validated, with these figures")
-    show(args.json, result, notes, lines)
-    return 0
+    return (result, notes, lines), metrics.summary()
 
 
 def _mark_validated(model: SavedModel, figures: dict[str, float]) -> None:

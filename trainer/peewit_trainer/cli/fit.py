@@ -6,7 +6,7 @@ from typing import Any
 
 from peewit.detect.model import MAX_MODEL_BYTES
 from peewit.errors import PeewitError
-from peewit_trainer.cli.inputs import check_output, load, model_parameters, selector_options
+from peewit_trainer.cli.inputs import check_outputs, load, model_parameters, selector_options
 from peewit_trainer.cli.output import class_lines, headline, show
 from peewit_trainer.data.dataset import Dataset, encode, require_two_classes
 from peewit_trainer.models.export import export, write_model
@@ -19,7 +19,7 @@ from peewit_trainer.select.methods import size_notes
 
 
 def run(args: Namespace) -> int:
-    check_output(args.out, args)
+    check_outputs(args, {"--out": args.out})
     method = args.method or ("rfe" if args.k else EVERY_COLUMN)
     if method == EVERY_COLUMN and (unused := selector_options(args).keys() - ({"bins"} if args.transform else set())):
         raise PeewitError(f"--{min(unused)} needs --method")
@@ -66,7 +66,7 @@ def run(args: Namespace) -> int:
         )
 
     training |= {"method": method, "selector": recipe.selector, "balance": args.balance, "classes": args.classes}
-    model = export(fitted, part, quality=quality, validated=bool(args.captures), training=training)
+    model = export(fitted, part, quality=quality, validated=bool(args.captures and test), training=training)
     if len(model) > MAX_MODEL_BYTES and part.catalogue_version is not None:
         raise PeewitError(f"the model is over the agent's limit of {MAX_MODEL_BYTES >> 20} MB; try --set max_depth=16")
     write_model(args.out, model)
@@ -104,7 +104,7 @@ def _left_out(args: Namespace, dataset: Dataset, split: Split, fitted: Fitted, n
             f"nothing could be left out, so quality is not measured: {cause if args.holdout else '--holdout is 0'}"
         )
         return None
-    test = dataset.rows(split[1] if args.keep_duplicates else without_twins(dataset, split))
+    test = dataset.rows(split[1] if args.keep_duplicates else without_twins(dataset, split, notes))
     if test.groups is not None:
         notes.append(f"left out these origins: {', '.join(map(str, encode(test.groups)[0][:20]))}")
     if len(test) < len(split[1]):

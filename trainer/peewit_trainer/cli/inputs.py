@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from peewit.destinations import check_apart, check_destination
 from peewit.detect.metadata import BENIGN
 from peewit.errors import PeewitError
+from peewit.labels.manifest import read_manifest
 from peewit_trainer.data.known import ATTACK
 from peewit_trainer.data.load import Loaded, find_column, load_table
-from peewit_trainer.files import check_writable
+from peewit_trainer.data.sources import find_sources
 from peewit_trainer.prepare.split import stratified_sample
 
 SELECTOR_OPTIONS = ("bins", "search", "beta", "threshold", "measure", "judge", "exact")
@@ -56,12 +58,17 @@ def model_parameters(args: Namespace, kinds: Sequence[str]) -> dict[str, dict[st
         kind, _, name = setting.rpartition(".")
         if kind and kind not in kinds:
             raise PeewitError(f"{name} is set for {kind}, but the model is {' or '.join(kinds)}")
+        if name in ("seed", "random_state", "transforms", "kind", "dataset"):
+            raise PeewitError(f"--set cannot set {name}; see --seed, --transform and --model")
         for one in [kind] if kind else kinds:
             parameters[one][name] = value
     return parameters
 
 
-def check_output(path: Path, args: Namespace) -> None:
-    check_writable(path)
-    if path.exists() and any(given.exists() and path.samefile(given) for given in [*args.data, *args.captures]):
-        raise PeewitError(f"cannot write {path}: it is the input")
+def check_outputs(args: Namespace, results: dict[str, Path | None]) -> None:
+    for option, path in results.items():
+        if path:
+            check_destination(path, option)
+    inputs = [*(source.path for source in find_sources(args.data)), *args.captures]
+    inputs += [capture.path for manifest in args.captures for capture in read_manifest(manifest)]
+    check_apart(results, dict.fromkeys(inputs, "the input"))

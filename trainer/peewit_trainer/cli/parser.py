@@ -255,6 +255,6 @@ def _setting(text: str) -> tuple[str, Any]:
     if not equals:
         raise argparse.ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
     try:
-        return name, json.loads(value)
+        return name, json.loads({"none": "null"}.get(value.lower(), value.lower()))
     except ValueError:
         return name, value

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from peewit.detect.metadata import BENIGN
 from peewit.errors import PeewitError
 
 Array = NDArray[Any]
@@ -22,6 +23,8 @@ class Dataset:
     sources: list[str] = field(default_factory=list)
     catalogue_version: int | None = None  # set when the features are the agent's own
     categories: dict[str, list[str]] = field(default_factory=dict)  # a text column's value is an index into its list
+    backgrounds: Array | None = None  # the origin of the traffic that each row's attack was laid over
+    caution: float = 1  # the benign rows' weights are this many times their fair ones, so that a learner stays quiet
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -29,6 +32,10 @@ class Dataset:
     @property
     def categorical(self) -> tuple[int, ...]:
         return tuple(index for index, name in enumerate(self.features) if name in self.categories)
+
+    @property
+    def fair_weights(self) -> Array | None:
+        return None if self.weights is None else self.weights / np.where(self.labels == BENIGN, self.caution, 1)
 
     def rows(self, which: Array) -> Self:
         """The rows that a mask or an index array picks."""
@@ -38,6 +45,7 @@ class Dataset:
             labels=self.labels[which],
             weights=None if self.weights is None else self.weights[which],
             groups=None if self.groups is None else self.groups[which],
+            backgrounds=None if self.backgrounds is None else self.backgrounds[which],
         )
 
     def columns(self, names: Sequence[str]) -> Self:

@@ -1,5 +1,6 @@
 """Reads one file of a table as a stream of Polars frames, each of bounded size."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
@@ -18,6 +19,7 @@ HEAD_BYTES = 1 << 20
 BLOCK_BYTES = 8 << 20
 LONGEST_ROW = 4 << 20
 MOST_COLUMNS = 10_000
+ARFF_COMMENT = re.compile(rb"""(?m)[ \t]+%[^'"\r\n]*(?=\r?$)""")  # after a row
 PARQUET_CELLS = 4_000_000  # in one frame
 
 
@@ -78,7 +80,7 @@ class TextFile:
         # One column more than the table has shows up rows that are too long.
         schema = {str(index): pl.Float32 if index in numeric else pl.String for index in range(layout.width + 1)}
         frame = pl.read_csv(
-            block,
+            ARFF_COMMENT.sub(b"", block) if layout.arff and b"%" in block else block,
             has_header=False,
             schema=schema,
             separator=layout.separator,
@@ -100,7 +102,10 @@ class TextFile:
         try:
             frame = self._parse(block, ())
         except pl.exceptions.PolarsError as error:
-            raise PeewitError(f"cannot read {self.source.name}: {str(error).splitlines()[0][:200]!r}") from error
+            cause = repr(str(error).splitlines()[0][:200])
+            if lone := next((row for row in block.splitlines() if row.count(self.layout.quote.encode()) % 2), None):
+                cause = f"a quote is not closed in the row {lone[:80].decode(errors='replace')!r}"
+            raise PeewitError(f"cannot read {self.source.name}: {cause}") from error
         if not self.layout.names:
             return frame
         named = [(str(index), name) for index, name in enumerate(self.layout.names) if name][-8:]
@@ -130,6 +135,9 @@ class ParquetFile:
         with self._scan() as scan:
             self._schema = scan.collect_schema()
         self.layout = Layout(len(self._schema), self._schema.names())
+        for name, kind in self._schema.items():
+            if kind.is_nested() or kind == pl.Duration:
+                raise PeewitError(f"{source.name}: the column {name!r} is a {kind}; save it as numbers or text")
 
     def numeric_columns(self) -> set[int]:
         return {index for index, kind in enumerate(self._schema.dtypes()) if kind.is_numeric() or kind == pl.Boolean}

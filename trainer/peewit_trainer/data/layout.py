@@ -102,5 +102,6 @@ def _arff_layout(lines: list[str], name: str, newline: str) -> Layout:
             if rows and rows[0].lstrip().startswith("{"):
                 raise PeewitError(f"{name} is a sparse ARFF file; save it in the dense form")
             quote = '"' if any('"' in row for row in rows) else "'"
-            return Layout(len(names), names, number, ",", quote, newline, True, text_columns)
+            separator = "\t" if rows and "\t" in rows[0] and "," not in rows[0] else ","
+            return Layout(len(names), names, number, separator, quote, newline, True, text_columns)
     raise PeewitError(f"{name} is an ARFF file without attributes or without a @data line")

@@ -34,6 +34,10 @@ BY_NAME = {
     r"labels?|class|target|(is)?attack(cat|category|type|label)?|(binary|multi|detailed)label": ANOTHER_LABEL,
 }
 LABEL_NAME = re.compile(r".*(label|class|category|attack|malicious|target|anomaly).*|type|cat|y")
+# Before other words, as in `target_fan_in` or `attack_rate`, those say what a number measures.
+CODE_NAME = re.compile(
+    r".*(label|class|category|attack|malicious|target|anomaly)(s|id|no|num|code|type|flag|enc\w*)?\d*"
+)
 ADDRESS_TEXT = re.compile(
     rf"{ADDRESS}\b|([0-9a-f]{{2}}[:-]){{5}}[0-9a-f]{{2}}|[0-9a-f:]*::|([0-9a-f]+:){{7}}", re.IGNORECASE
 )
@@ -106,7 +110,8 @@ def _second_label(name: str, column: Array, target: Array, benign: Array, is_tex
         return None
     value = np.searchsorted(distinct, column)
     finer, coarser = _explained(value, target), _explained(target, value)
-    if LABEL_NAME.fullmatch(simple(name)) and max(finer, coarser) > 0.95:
+    few = is_text or len(distinct) <= target.max() + 1 or len(simple(name)) <= len("type")
+    if (LABEL_NAME if few else CODE_NAME).fullmatch(simple(name)) and max(finer, coarser) > 0.95:
         return ANOTHER_LABEL
     if len(column) < ENOUGH_ROWS:
         return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,8 @@ def load_table(
     wanted = [find_column(table.features, name) for name in only] if only else table.features
     dropped = [find_column(table.features, name) for name in drop]
     sample = draw_sample(table, max_rows, seed)
+    if table.read_as_text(compress(table.features, np.isnan(sample.extremes[0]))):
+        sample = draw_sample(table, max_rows, seed)
     notes = [f"read as {table.known.name}"] if table.known else []
     notes.append(f"the label is {table.label!r}" if table.label else "each file's name is its label")
     if table.group:

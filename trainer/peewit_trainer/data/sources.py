@@ -1,5 +1,6 @@
 """Finds the files of a table, in folders and archives, and opens them as plain bytes."""
 
+import bz2
 import gzip
 import lzma
 import re
@@ -13,10 +14,12 @@ from typing import IO, Any
 
 from peewit.errors import PeewitError
 
-DECOMPRESS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open}
-TABLE_NAME = re.compile(r"\.(csv|tsv|txt|arff|parquet|data|test|gz|xz|zip)$", re.IGNORECASE)
+DECOMPRESS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+TABLE_NAME = re.compile(r"\.(csv|tsv|txt|arff|parquet|pq|data|test|gz|xz|bz2|zip)$", re.IGNORECASE)
 # What publishers and file managers leave beside their tables.
-COMPANION = re.compile(r"^(\.|__macosx|readme|licen[cs]e|manifest\.)|\.names\b|\.pcap(ng)?\.(gz|xz)$", re.IGNORECASE)
+COMPANION = re.compile(
+    r"^(\.|__macosx|readme|licen[cs]e|manifest\.)|\.names\b|\.pcap(ng)?\.(gz|xz|bz2)$", re.IGNORECASE
+)
 UNREADABLE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
 

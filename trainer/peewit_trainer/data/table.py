@@ -1,7 +1,7 @@
 """One table made of one or more files, read a chunk at a time with its columns bound by name."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from peewit_trainer.data.vocabulary import MOST_WORDS, UNSTATED, Vocabulary
 
 USUAL_LABELS = ("label", "class", "target")
 NO_LABEL = (UNSTATED, "nan", "null", "n/a", "#n/a")
+MOST_GROUPS = 100_000
 ORIGIN = "origin"  # as `peewit features --captures` writes it
 
 
@@ -40,7 +41,7 @@ class Table:
         if not self.features:
             raise PeewitError(f"{first.source.name} has no column beside the label")
         self.words = {name: Vocabulary() for name in self.features if self.names.index(name) not in numeric}
-        self.labels, self.origins = Vocabulary(), Vocabulary()
+        self.labels, self.origins = Vocabulary(), Vocabulary(MOST_GROUPS)
         self.unlabelled = 0
         self._places = [self._bind(file) for file in self.files]
 
@@ -52,6 +53,16 @@ class Table:
                 if len(frame):
                     yield self._chunk(file, frame, places)
 
+    def read_as_text(self, empty: Iterable[str]) -> bool:
+        """Of these columns without a number, takes those that hold words for text. One that begins with blanks is
+        first taken for numbers. Says whether there were any, and so whether to read again."""
+        found = False
+        for name in empty:
+            for file, places in zip(self.files, self._places, strict=True):
+                if file.words.pop(places[name][0], None):
+                    self.words[name], found = Vocabulary(), True
+        return found
+
     def notes(self) -> list[str]:
         """What reading dropped, once the table has been read."""
         notes = [
@@ -60,7 +71,9 @@ class Table:
         if headers := sum(file.repeated_headers for file in self.files):
             notes.append(f"dropped {headers:,} repeated header rows")
         if self.unlabelled:
-            notes.append(f"dropped {self.unlabelled:,} rows without a label")
+            written = [word for word in self.labels.words if word.lower() in NO_LABEL and word != UNSTATED]
+            hint = f"; if {written[0]!r} is a class, give it another name" if written else ""
+            notes.append(f"dropped {self.unlabelled:,} rows without a label{hint}")
         words = {
             name: file.words[places[name][0]]
             for file, places in zip(self.files, self._places, strict=True)
@@ -80,6 +93,9 @@ class Table:
         labels = self.labels.encode(self._label_cells(file, frame, places))
         if self.labels.overflowed:
             raise PeewitError(f"the label {self.label!r} has over {MOST_WORDS:,} different values, so it is no class")
+        # One stray byte is harmless, and CIC-IDS2017 has it. Whole words that are lost would run together.
+        if any("\ufffd\ufffd" in word for word in self.labels.words):
+            raise PeewitError(f"the labels in {file.source.name} are not UTF-8 text; save it as CSV in UTF-8")
         unlabelled = np.array([word.lower() in NO_LABEL for word in self.labels.words])[labels]
         if unlabelled.any():
             filled = pl.any_horizontal(pl.all().cast(pl.String).str.strip_chars().fill_null("") != "")
@@ -90,6 +106,8 @@ class Table:
             cells = frame[:, places[name][0]]
             line[:] = self.words[name].encode(cells) if name in self.words else cells.to_numpy()
         groups = self.origins.encode(frame[:, places[self.group][0]]) if self.group else np.zeros_like(labels)
+        if self.origins.overflowed:
+            raise PeewitError(f"{self.group!r} has over {MOST_GROUPS:,} different values, too many to split by")
         return Chunk(values.T, labels, groups)
 
     def _label_cells(

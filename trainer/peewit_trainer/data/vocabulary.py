@@ -26,7 +26,8 @@ def spelling(cell: str) -> str:
 class Vocabulary:
     """Letter case is ignored, and a word keeps its first spelling. Words past the bound share one code."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int = MOST_WORDS) -> None:
+        self._most = most
         self.words: list[str] = []
         self.overflowed = False
         self._codes: dict[str, int] = {}
@@ -47,7 +48,7 @@ class Vocabulary:
     def _code(self, word: str) -> int:
         if len(word) > LONGEST_WORD:  # a digest keeps long texts apart without keeping them
             word = f"{word[: LONGEST_WORD - 9]}…{zlib.crc32(word.casefold().encode()):08x}"
-        if word.casefold() not in self._codes and len(self.words) >= MOST_WORDS:
+        if word.casefold() not in self._codes and len(self.words) >= self._most:
             word, self.overflowed = OTHER, True
         if word.casefold() not in self._codes:
             self._codes[word.casefold()] = len(self.words)

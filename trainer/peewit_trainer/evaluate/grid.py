@@ -76,7 +76,7 @@ def _measure(study: Study, task: Task) -> dict[str, Any]:
         fit_seconds = time.process_time() - started
         model = export(fitted, part.rows(np.arange(0, len(part), len(part) // 1000 + 1)))
         session = open_session(model)
-        metrics = measure(test.labels, score(session, values), fitted.classes, test.weights)
+        metrics = measure(test.labels, score(session, values), fitted.classes, test.fair_weights)
         models[kind] = {
             "classes": metrics.classes,
             "confusion": metrics.confusion.tolist(),

@@ -7,11 +7,11 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from peewit.destinations import write_whole
 from peewit.detect.metadata import BENIGN, INPUT, METADATA_KEY, OUTPUT, ModelMetadata
 from peewit.detect.runtime import open_session
 from peewit.errors import PeewitError
 from peewit_trainer.data.dataset import Array, Dataset
-from peewit_trainer.files import write_atomically
 from peewit_trainer.graph import DOUBLE, FLOAT, ML, Graph, tensor
 from peewit_trainer.models.fit import Fitted
 
@@ -46,7 +46,7 @@ def export(fitted: Fitted, dataset: Dataset, **metadata: Any) -> bytes:
 
 
 def write_model(path: Path, model: bytes) -> None:
-    write_atomically(path, model)
+    write_whole(path, model)
 
 
 def to_onnx(fitted: Fitted) -> bytes:

@@ -29,6 +29,8 @@ class Network:
     ) -> None:
         if network not in ("lbfgs", "elu"):
             raise PeewitError(f"unknown network {network!r}; choose lbfgs or elu")
+        if batch < 1:
+            raise PeewitError("batch must be at least 1")
         self.seed, self.elu, self.learning_rate, self.batch = seed, network == "elu", learning_rate, batch
         self.epochs = epochs or (100 if self.elu else 200)
 

@@ -37,7 +37,18 @@ class SavedModel:
 
     def judge(self, dataset: Dataset) -> Metrics:
         probabilities = score(open_session(self.content), dataset.columns(self.metadata.features).values)
-        return measure(self._our_labels(dataset.labels), probabilities, self.metadata.classes, dataset.weights)
+        if (classes := self.classes_for(dataset)) != self.metadata.classes:
+            benign = np.array(self.metadata.classes) == classes[0]
+            probabilities = np.column_stack([probabilities[:, side].max(axis=1) for side in (benign, ~benign)])
+            probabilities /= np.maximum(probabilities.sum(axis=1, keepdims=True), np.finfo(np.float32).tiny)
+        return measure(self._our_labels(dataset.labels), probabilities, classes, dataset.weights)
+
+    def classes_for(self, dataset: Dataset) -> list[str]:
+        """Where the rows say only that they are attacks, any class of attack is the right answer."""
+        classes = self.metadata.classes
+        benign = next(filter(is_benign, classes), None)
+        attacks = {name.casefold() for name in np.unique(dataset.labels) if not is_benign(name)}
+        return [benign, ATTACK] if benign and attacks == {ATTACK} and ATTACK not in classes else classes
 
     def _our_labels(self, labels: Array) -> Array:
         """Labels in the model's spelling. To a model of benign rows against anomalies, every attack is an anomaly."""

@@ -14,7 +14,7 @@ def holdout(dataset: Dataset, share: float = 0.3, seed: int = 42) -> Split:
     _, target = encode(dataset.labels)
     if dataset.groups is not None:
         left_out = _whole_groups(target, encode(dataset.groups)[1], share, seed)
-        return np.flatnonzero(~left_out), np.flatnonzero(left_out)
+        return unmixed(dataset, (np.flatnonzero(~left_out), np.flatnonzero(left_out)))
     sizes = np.bincount(target)
     alone, rest = np.flatnonzero(sizes[target] == 1), np.flatnonzero(sizes[target] > 1)
     if min(share, 1 - share) * len(rest) < max(int(np.count_nonzero(sizes > 1)), 1):
@@ -24,13 +24,25 @@ def holdout(dataset: Dataset, share: float = 0.3, seed: int = 42) -> Split:
     return np.concatenate([train, alone, test[unlearned]]), test[~unlearned]
 
 
+def unmixed(dataset: Dataset, split: Split) -> Split:
+    """Without the rows whose attack was laid over the traffic of an origin on the other side."""
+    if dataset.groups is None or dataset.backgrounds is None:
+        return split
+    train, test = (
+        rows[~np.isin(dataset.backgrounds[rows], np.unique(dataset.groups[others]))]
+        for rows, others in (split, split[::-1])
+    )
+    return train, test
+
+
 def _whole_groups(target: Array, groups: Array, share: float, seed: int) -> Array:
     rows = np.zeros((groups.max() + 1, target.max() + 1), np.int64)
     np.add.at(rows, (groups, target), 1)
     left_out = np.zeros(len(rows), bool)
+    remaining, count = rows.sum(axis=0), 0
     for group in np.random.default_rng(seed).permutation(len(rows)):
-        if left_out.sum() < share * len(rows) and (rows[~left_out].sum(axis=0) > rows[group]).all():
-            left_out[group] = True
+        if count < share * len(rows) and (remaining > rows[group]).all():
+            left_out[group], remaining, count = True, remaining - rows[group], count + 1
     return left_out[groups]
 
 
