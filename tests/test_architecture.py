@@ -11,9 +11,9 @@ AGENT, TRAINER = ROOT / "agent/peewit", ROOT / "trainer/peewit_trainer"
 # A part may import itself and the parts on earlier lines. A module belongs to the longest name that fits it.
 AGENT_LAYERS = """
     errors text journal memory columns
-    addresses keys stored destinations budget
+    addresses keys stored budget
     capture
-    decode
+    decode destinations
     features
     detect
     intake incidents watch

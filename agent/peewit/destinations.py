@@ -9,12 +9,10 @@ from typing import BinaryIO
 from peewit.errors import PeewitError
 from peewit.text import reason
 
-CAPTURE_SUFFIXES = {".pcap", ".pcapng", ".cap"}
-
 
 def check_destination(path: Path, option: str) -> None:
     """Refuses at the start a file that could not be written at the end, or that a slip of the hand would destroy."""
-    if path.is_file() and CAPTURE_SUFFIXES.intersection(path.suffixes[-2:]) and path.suffix not in (".json", ".csv"):
+    if _is_capture(path):
         raise PeewitError(f"{option} would overwrite the capture {path}")
     if path.is_dir():
         raise PeewitError(f"cannot write {path}: it is a folder")
@@ -41,7 +39,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     draft = real.with_name(f".{real.name}.{os.getpid()}.part")
     try:
         if _is_special(path):
-            with path.open("wb") as stream:
+            with path.open("ab") as stream:
                 yield stream
             return
         try:
@@ -66,5 +64,13 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def _is_special(path: Path) -> bool:
-    """A pipe or a device, which cannot be replaced and holds nothing to lose."""
-    return path.exists() and not path.is_file()
+    """A pipe, a device, or a stream that the shell has opened: none can be replaced."""
+    return (path.exists() and not path.is_file()) or str(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+
+
+def _is_capture(path: Path) -> bool:
+    if _is_special(path) or not path.exists():
+        return False
+    from peewit.capture.files import is_capture
+
+    return is_capture(path)

@@ -334,3 +334,9 @@ def test_a_bystander_is_not_counted_among_a_floods_sources():
     knock = [(1.2, tcp(OTHER, 40000, VICTIM, 443, "S"))]
     alerts = alerts_of(in_order(syn_flood(0, ATTACKER, VICTIM), knock))
     assert {(alert.source.ip, alert.source.count) for alert in alerts} == {(ATTACKER, 1)}
+
+
+def test_a_device_that_joins_with_ipv6_is_not_taken_for_a_gateway():
+    joins = ip("::", "ff02::16", 58, b"\x8f" + bytes(27), macs=(mac_of(ATTACKER), "33:33:00:00:00:16"))
+    alerts = alerts_of(in_order([(0, joins)], port_scan(1, ATTACKER, VICTIM)))
+    assert alerts[0].source.mac == mac_of(ATTACKER)

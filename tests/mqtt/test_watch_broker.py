@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from peewit.config.schema import Config
-from peewit.service import subscriber
+from peewit.service import subscriber, subscription
 from peewit.service.subscriber import BrokerSource
 from support.broker import Broker, wait_for
 from support.command import PEEWIT, environment, peewit
@@ -32,8 +32,8 @@ class Site:
         self.broker = self._cleanup.enter_context(Broker(self.tool("mosquitto"), self.folder, lines))
         return self
 
-    def watch(self, url=None):
-        config = Config(broker=url or self.broker.url, watch_broker=True)
+    def watch(self, url=None, **settings):
+        config = Config(broker=url or self.broker.url, watch_broker=True, **settings)
         self.source = BrokerSource(config, self.pipeline, self._cleanup)
         return self
 
@@ -138,6 +138,23 @@ def test_an_oversized_message_is_heard_or_inferred(site, size, topic, log):
     assert site.pipeline.messages == (topic is not None)
 
 
+@pytest.mark.parametrize("filters", [["#"], ["home/#", "$SYS/#"], ["#", "$SYS/#"]])
+def test_a_huge_message_is_delivered_where_the_brokers_counts_cannot_show_it(site, filters, monkeypatch):
+    monkeypatch.setattr(subscription, "FIGURES_WAIT", 0.5)
+    (site.folder / "acl").write_text("topic readwrite #\ntopic read $SYS/broker/clients/#\n")
+    site.serve(f"acl_file {site.folder / 'acl'}").watch(watch_topics=filters).listen(3)
+    site.pub("-t", "home/blob", "-s", input=bytes(20_000_000))
+    assert site.incident().topic == "home/blob"
+
+
+def test_topics_that_are_not_watched_are_not_taken_for_hidden_ones(site):
+    link = site.serve().watch(watch_topics=["quiet/#", "$SYS/#"]).client()
+    for _ in range(4):
+        link.sendall(publish("busy/blob", bytes(2_000_000)) * 12)
+        site.listen(1)
+    assert (site.incidents, site.source.blindness()) == ([], [])
+
+
 @pytest.mark.parametrize("log", [False, True])
 @pytest.mark.parametrize("stay", [False, True])
 def test_a_storm_of_connections(site, stay, log):
@@ -171,7 +188,7 @@ def test_a_fight_and_a_malformed_message_show_in_the_log(site, sent, category):
 
 
 def test_a_subscription_that_is_silently_denied_shows(site, monkeypatch):
-    monkeypatch.setattr(subscriber, "_SILENT_SECONDS", 1)
+    monkeypatch.setattr(subscriber, "FIGURES_WAIT", 1)
     (site.folder / "acl").write_text("topic readwrite peewit/#\n")
     site.serve(f"acl_file {site.folder / 'acl'}").watch()
     site.until(lambda: "let this user read" in " ".join(site.source.blindness()))

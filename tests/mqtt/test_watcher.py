@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from peewit.addresses import parse_address
+from peewit.incidents.settings import Rule
 from peewit.watch import census, log, topics
 from peewit.watch.inbox import Inbox
 from peewit.watch.traffic import MOST_TOPICS, Traffic
@@ -264,3 +265,17 @@ def test_a_flood_that_the_packets_miss_is_still_reported():
     watch.pipeline.feed(next(wire.batches()))
     watch.second = wire.time // 10**9
     assert watch.hear([publish("home/x")] * 5000).hear([]).told == [("dos", "home/x")]
+
+
+@pytest.mark.parametrize("others", [4000, 5000, 20_000])
+def test_an_allowed_flood_does_not_hide_one_that_only_the_subscriber_hears(others):
+    wire, watch, sent = Wire(), Watch(), [publish("a/b", READING)] * 4000
+    watch.pipeline.allow([Rule(category="dos", source="10.0.0.66")])
+    link = wire.login("busy", "10.0.0.66")
+    for message in sent:
+        link.send(message)
+    for frames in wire.batches():
+        watch.pipeline.feed(frames)
+    watch.second = wire.time // 10**9
+    watch.hear(sent + [publish("lock/cmd")] * others).hear([])
+    assert (watch.pipeline.allowed, [alert.category for alert in watch.incidents]) == (1, ["dos"])

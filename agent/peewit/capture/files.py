@@ -1,5 +1,6 @@
 """Capture files, read as one stream of frames."""
 
+import contextlib
 import io
 import logging
 import os
@@ -94,6 +95,14 @@ class CaptureFiles:
             raise DamageError("cut off before the capture begins")
         cause = "not a pcap or pcapng capture (plain, gzip or xz)" if magic else "empty, so not a capture"
         raise DamageError(stream.damage or cause)
+
+
+def is_capture(path: Path) -> bool:
+    """By its first bytes, whatever it is called."""
+    magic = bytearray(4)
+    with contextlib.suppress(OSError), io.FileIO(path) as file:
+        Stream(file).fill(memoryview(magic), len(magic))
+    return bytes(magic) in (*pcap.MAGICS, pcapng.MAGIC)
 
 
 def _stored_size(path: str) -> int | None:

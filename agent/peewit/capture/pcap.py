@@ -20,6 +20,7 @@ MAGICS = {struct.pack(order + "I", magic): (order, *form) for magic, form in VAR
 class Pcap:
     def __init__(self, magic: bytes) -> None:
         self._order, self._tick, self._header = MAGICS[magic]
+        (self._magic,) = struct.unpack(self._order + "I", magic)
         self._layout = Layout(self._order, size_at=8, overhead=self._header, smallest=self._header)
         self._link: int | None = None
 
@@ -35,6 +36,7 @@ class Pcap:
         seconds, fraction, captured, length = self._fields(heads)
         # A header of zeros is what a power cut leaves, and would otherwise read as endless empty packets.
         damaged = (captured > LARGEST_PACKET) | ((seconds | fraction | captured | length) == 0)
+        damaged |= (seconds == self._magic) & (captured == 0)  # another file's header
         good = int(damaged.argmax()) if damaged.any() else len(starts)
         if good:
             time = np.multiply(seconds[:good], SECOND, dtype=np.int64)
@@ -56,6 +58,8 @@ class Pcap:
         (size,) = struct.unpack_from(self._order + "I", data.data, stop + 8)
         if size > LARGEST_PACKET:
             raise DamageError(f"corrupt record length of {size:,} bytes (the limit is {LARGEST_PACKET:,})")
+        if good < len(starts) and seconds[good] == self._magic:
+            raise DamageError("a second pcap begins inside it; name the files one after another, or use mergecap")
         if good < len(starts):
             raise DamageError("corrupt record: zeros in place of a packet")
         return stop, self._header + size

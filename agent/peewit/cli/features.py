@@ -29,6 +29,10 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run suc
 Tables = Generator[dict[str, "Column"], None, None]
 
 
+class _StoppedError(Exception):
+    """So that half a table does not replace a whole one."""
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE", help=FILES_HELP)
     parser.add_argument("--captures", type=Path, metavar="MANIFEST", help="those it lists, with label and origin")
@@ -55,15 +59,19 @@ def run(arguments: argparse.Namespace) -> int:
                 for rows in write_tables(signals.until_stopped(tables), stream, as_json=config.json_output):
                     counts["rows"] += rows
                     written += 1
+                if signals.stop:
+                    raise _StoppedError
                 if not written and not config.json_output:
                     stream.write(_header(labelled=bool(arguments.captures)))
+        except _StoppedError:
+            return status.BY_SIGNAL + (signals.stop or 0)
         except BrokenPipeError:
             raise
         except OSError as error:
             raise PeewitError(f"cannot write to standard output: {reason(error)}") from None
     if not counts["rows"]:
         log.warning("there are no flows, so no rows were written")
-    return status.BY_SIGNAL + signals.stop if signals.stop else 0
+    return 0
 
 
 def _header(*, labelled: bool) -> bytes:

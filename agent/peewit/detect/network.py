@@ -43,7 +43,8 @@ class Network:
     def _find_gateways(self, context: Context) -> None:
         """A gateway's MAC fronts addresses of several subnets, or a public one that a private one talks to."""
         rows = context.rows
-        at = np.flatnonzero(context.is_new & (rows.protocol != ARP) & (rows.highs[0] == 0))
+        is_ipv4 = (rows.highs[0] == 0) & (rows.lows[0] >= IPV4_MAPPED)  # a device that joins sends from `::`
+        at = np.flatnonzero(context.is_new & (rows.protocol != ARP) & is_ipv4)
         low, mac = (np.column_stack([end.take(at) for end in ends]).ravel() for ends in (rows.lows, rows.macs))
         high = np.zeros_like(low)
         private = within(high, low, PRIVATE[:3])

@@ -26,6 +26,7 @@ _STANDS_OUT = 3  # times their usual strength; as many again that do get their o
 _MOST_DOUBTED, _MOST_ROUTINES, _MOST_INVOLVED = 256, 1024, 8
 _AT_THE_SAME_TIME = 5  # seconds
 _HEARD_LATER = 15  # seconds; Mosquitto publishes its figures every ten
+_FLOOD_OF_ITS_OWN = 500  # messages in a second
 
 Key = tuple[Kind, object]
 Split = Callable[[Verdict], tuple[Verdict | None, Verdict | None]]  # into what is allowed, and the rest
@@ -83,8 +84,12 @@ class Tracker:
     def _seen_in_packets(self, heard: Verdict, incidents: Iterable[Incident]) -> Incident | None:
         """The one that is the flood which a subscriber heard, but has its source. The broker's address may differ."""
         for other in incidents:
+            is_allowed = other in self._allowed.values()
             alike = (other.first.kind, other.protocol) == ("dos", "mqtt") and other.port in heard.ports
             alike = alike and _is_about_size(other.first) == _is_about_size(heard)
+            # Topics tell two attacks apart. But ordinary messages just after a flood are flagged with it, and are few.
+            if other.latest.topic and (heard.topic if _is_about_size(heard) else heard.packets >= _FLOOD_OF_ITS_OWN):
+                alike = alike and (heard.topic == other.latest.topic or not (heard.topic or is_allowed))
             if alike and other.sources.count and heard.second - other.latest.second <= _HEARD_LATER:
                 return other
         return None

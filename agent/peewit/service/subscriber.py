@@ -12,13 +12,12 @@ from peewit.incidents.alert import Alert
 from peewit.outputs.mqtt.login import Login
 from peewit.outputs.mqtt.session import PATIENCE_SECONDS
 from peewit.pipeline import Pipeline
-from peewit.service.subscription import Subscription
+from peewit.service.subscription import FIGURES_WAIT, Subscription
 from peewit.watch.traffic import MESSAGES_IN, Traffic
 
 # Messages up to this many times the limit are still delivered, so that the alert can name their topic.
 DELIVERED_BEYOND_LIMIT = 8
 _LARGEST_PACKET = 268_435_455
-_SILENT_SECONDS = 15  # longer than Mosquitto waits between its figures
 _HIDDEN_MESSAGES = 10
 
 
@@ -46,7 +45,7 @@ class Hearing:
             self._own += traffic.messages
 
     def gaps(self) -> list[str]:
-        gaps, waited = [], time.monotonic() - self._since > _SILENT_SECONDS
+        gaps, waited = [], time.monotonic() - self._since > FIGURES_WAIT
         hidden = bool(self._unheard) and self._unheard[-1] - self._unheard[0] >= _HIDDEN_MESSAGES
         if self._topics and not self._devices and (hidden or (waited and not self._system)):
             gaps.append(f"the broker sends no device's message on {', '.join(self._topics)}; let this user read it")

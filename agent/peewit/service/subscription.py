@@ -18,19 +18,21 @@ from peewit.addresses import parse_address
 from peewit.outputs.mqtt.login import Login
 from peewit.outputs.mqtt.session import KEEPALIVE_SECONDS, BrokerError, Connection, EndpointListener, Session
 from peewit.watch.inbox import Inbox
-from peewit.watch.traffic import FIGURE_TOPICS, Traffic
+from peewit.watch.traffic import BYTES_IN, FIGURE_TOPICS, MESSAGES_IN, Traffic
 
 _CHUNK = 1 << 18
 _GATHER_SECONDS = 0.02  # a trickle of messages is cheaper to read a few at a time
 _PING, _PING_SECONDS = b"\xc0\0", 5
 _MOST_WAITING = 2 * 16_384  # topics and log lines in seconds that wait to be judged
 _DENIED = 128
+FIGURES_WAIT = 15  # seconds; longer than Mosquitto waits between its figures
 
 
 class Subscription:
     """Always reads on, so that the broker never has to queue for it. What is not taken in time is dropped.
 
-    Under MQTT 5 it limits the size of packets, and reads the broker's log on a second connection that does not.
+    Under MQTT 5 it limits the size of packets, as long as the broker's byte counts can show what that withholds.
+    It then reads the broker's log on a second connection, without a limit.
     Mosquitto 2.0 logs each packet that it withholds, and crashes if that line is for the same client.
     """
 
@@ -42,8 +44,12 @@ class Subscription:
         self._seconds: deque[Traffic] = deque()
         self._lock = threading.Lock()
         self._main = _Reader(login, client_id, on_endpoints, self._main_filters, self._read)
-        self._main.properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        self._main.properties.MaximumPacketSize = largest_packet
+        # The figures stay on the main connection, because each is compared with the messages that came before it.
+        self._figures = [name for name in FIGURE_TOPICS if any(topic_matches_sub(one, name) for one in filters)]
+        self._hears_all, self._has_byte_count = "#" in filters, False
+        if self._hears_all and len(self._figures) == len(FIGURE_TOPICS):
+            self._main.properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            self._main.properties.MaximumPacketSize = largest_packet
         self._log = _Reader(login, f"{client_id}-log", on_endpoints, lambda _: self._system_filters, self._read)
         self._log.log_only = True
         self._readers = [self._main]
@@ -69,19 +75,19 @@ class Subscription:
 
     def take(self, before: int) -> list[Traffic]:
         """The seconds other than this one, which is still going on."""
+        if not self._has_byte_count:
+            self._main.lift_limit_after(FIGURES_WAIT)
         with self._lock:
             going_on = bool(self._seconds) and self._seconds[-1].second == before
             return [self._seconds.popleft() for _ in range(len(self._seconds) - going_on)]
 
     def _main_filters(self, limited: bool) -> Sequence[str]:
-        if limited and self._system_filters and self._log not in self._readers:
+        if limited and self._log not in self._readers:
             self._readers.append(self._log)
             self._log.start()
         if self._log not in self._readers:
             return self._filters
-        # The figures stay here, because each is compared with the messages that came before it.
-        figures = [name for name in FIGURE_TOPICS if any(topic_matches_sub(one, name) for one in self._system_filters)]
-        return [topic for topic in self._filters if topic not in self._system_filters] + figures
+        return [topic for topic in self._filters if topic not in self._system_filters] + self._figures
 
     def _read(self, inbox: Inbox, chunk: bytes, broker: tuple[int, int]) -> None:
         with self._lock:
@@ -91,6 +97,10 @@ class Subscription:
                     self.dropped += seconds.popleft().messages
                 seconds.append(Traffic(second, broker, connection))
             inbox.read(chunk, seconds[-1])
+            figures = seconds[-1].figures
+            self._has_byte_count |= any(figure[0] == BYTES_IN for figure in figures)
+            if not self._hears_all:  # the broker counts the other topics too, which would seem withheld
+                figures[:] = (figure for figure in figures if figure[0] not in (MESSAGES_IN, BYTES_IN))
 
 
 class _Reader(Session):
@@ -102,26 +112,31 @@ class _Reader(Session):
         choose_filters: Callable[[bool], Sequence[str]],
         read: Callable[[Inbox, bytes, tuple[int, int]], None],
     ) -> None:
-        """`choose_filters` is told whether the broker speaks MQTT 5."""
+        """`choose_filters` is told whether the connection limits the size of packets."""
         super().__init__(login, client_id, on_endpoints)
         self.log_only = False
         self.denied: list[str] = []
         self.connections = 0
         self._choose_filters, self._read = choose_filters, read
+        self._limited_since: float | None = None
+
+    def lift_limit_after(self, seconds: float) -> None:
+        """Connects again, if this connection has limited the size of packets for so long."""
+        if self.online.is_set() and (since := self._limited_since) and time.monotonic() - since > seconds:
+            self.properties = None
 
     def _serve(self, connection: Connection) -> None:
         client = connection.client
         link: Any = client.socket()
         broker = parse_address(link.getpeername()[0].partition("%")[0]), self.address.port
         is_version_5 = client.protocol == MQTTProtocolVersion.MQTTv5
-        inbox, filters = Inbox(is_version_5, self.log_only), self._choose_filters(is_version_5)
-        if filters:
-            client.subscribe([(topic, 0) for topic in filters])
-        else:
-            inbox.granted = []
+        limit = self.properties
+        self._limited_since = time.monotonic() if is_version_5 and limit else None
+        inbox, filters = Inbox(is_version_5, self.log_only), self._choose_filters(self._limited_since is not None)
+        client.subscribe([(topic, 0) for topic in filters])
         self.connections += 1
         heard_at = pinged_at = time.monotonic()
-        while not self._stopping.is_set():
+        while not self._stopping.is_set() and self.properties is limit:
             if chunk := self._receive(link):
                 heard_at = time.monotonic()
                 self._read(inbox, chunk, broker)

@@ -155,7 +155,7 @@ class Session:
                 self.online.clear()
                 if opened := client.socket():
                     opened.close()
-        raise BrokerError("it hung up; check whether the port needs mqtts:// or a client certificate")
+        raise BrokerError("it hung up; check whether the port needs mqtts:// or a client certificate, or it is full")
 
     def _connect(self, client: Client) -> Connection | None:
         answers: list[tuple[ReasonCode, Properties | None]] = []
