@@ -47,7 +47,10 @@ class Budget:
         max_level: int,
         set_level: Callable[[int], None],
         meter: Callable[[], Usage],
+        reserved: float = 0,
     ) -> None:
+        """`reserved` is the MB that the source of packets will take later."""
+        self._reserved = reserved
         self._set_level = set_level
         self._meter = meter
         self._max_level = max_level
@@ -60,9 +63,10 @@ class Budget:
         self._credit = self._share * BURST_SECONDS
 
     def set_limits(self, max_memory: float, max_cpu: float) -> None:
-        room = max_memory - self._at_start.memory
+        taken = self._at_start.memory + self._reserved
+        room = max_memory - taken
         if room < LEAST_GROWTH:
-            smallest = math.ceil(self._at_start.memory + LEAST_GROWTH) + 1  # start-up varies a little between runs
+            smallest = math.ceil(taken + LEAST_GROWTH) + 1  # start-up varies a little between runs
             raise PeewitError(f"a memory budget of {max_memory:g} MB is too small; the smallest is {smallest} MB")
         self._max_memory = max_memory
         self._share = max_cpu / 100

@@ -183,6 +183,32 @@ def test_one_way_streams_and_tunnels_are_no_floods():
     assert incidents_of(camera, vpn) == []
 
 
+@pytest.mark.parametrize(("port", "size"), [(27015, 512), (80, 1400)])
+def test_one_fast_flow_that_no_camera_would_send_is_a_flood(port, size):
+    noise = random.Random(1).randbytes
+    flood = [(n / 2000, udp(ATTACKER, 5000, FAR, port, noise(size))) for n in range(6000)]
+    assert incidents_of(flood) == [("dos", ATTACKER)]
+
+
+@pytest.mark.parametrize(("refused_from", "expected"), [(0, [("dos", OTHER)]), (6, [])])
+def test_a_stream_whose_viewer_has_gone_is_no_flood(refused_from, expected):
+    noise = random.Random(1).randbytes
+    stream = [(n / 400, udp(OTHER, 5000, VICTIM, 1234, noise(1316))) for n in range(4800)]
+    errors = [(at + 0.001, icmp(VICTIM, OTHER, 3, stream[0][1][14:42])) for at in range(refused_from, 12)]
+    assert incidents_of(stream, errors) == expected
+
+
+@pytest.mark.parametrize(("tries", "expected"), [(0, []), (1, [("bruteforce", OTHER)])])
+def test_fetching_an_ssh_host_key_is_no_login(tries, expected):
+    offer = bytes([0, 0, 4, 0, 8, 20]) + bytes(1022)
+    turns = b"SSH-2.0-a\r\n", b"SSH-2.0-b\r\n", offer, offer, bytes(48), bytes(600)
+    login = bytes(44), bytes(44), bytes(84), bytes(52)
+    assert (
+        incidents_of(*(session(n * 5, OTHER, 40000 + n, VICTIM, 22, *turns, *login * tries) for n in range(14)))
+        == expected
+    )
+
+
 def test_peers_that_are_gone_are_no_sweep():
     peers = [(n / 20, f"198.51.{n // 200}.{n % 200}") for n in range(600)]
     live = [session(at, OTHER, 30000 + n, peer, 6881, b"hi", b"ho") for n, (at, peer) in enumerate(peers[::3])]

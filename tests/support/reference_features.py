@@ -120,8 +120,10 @@ def describe(flow, second, packets, is_new):
     stray = 0 if established or asked or (answered and protocol == "udp") else len(mine)
     if stray > 1 and protocol == "udp" and client_bytes >= 100 * stray:
         counts_up = continuing * 3 >= stray and (stray < 1000 or not refused)
-        steady = 20 <= stray < 3000 and not refused and (stray < 1000 or changing * 2 >= stray)
-        stray = 0 if counts_up or (steady and flow.client[1] not in SERVICE_PORTS - {443}) else stray
+        like_video = changing * 2 >= stray and client_bytes >= 1000 * stray
+        steady = 20 <= stray < 3000 and not refused and (stray < 1000 or like_video)
+        streams = counts_up or (steady and flow.client[1] not in SERVICE_PORTS - {443})
+        stray = 0 if streams and (stray < 1000 or port >= 1024 or port in (443, 514)) else stray
     largest = 200 if port == 0 or port in SERVICE_PORTS else 32
     half_open = is_tcp and not established and "refuse" in sent_now
     probe = (

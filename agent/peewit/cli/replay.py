@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 UNLIMITED_CPU = 1000
+READING_MEMORY = 20  # MB for a file's buffer and batches, beyond what live capture needs
+USUAL_MEMORY = 128  # MB, which a replay at full speed stays within
 FILES_HELP = "pcap or pcapng; plain, gzip or xz; - is standard input"
 
 
@@ -55,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
                 check_destination(path, option)
 
         from peewit.capture.files import CaptureFiles
-        from peewit.service.pacing import paced
+        from peewit.service.pacing import in_small_batches, paced
         from peewit.service.sensor import Sensor
 
         # Only the flag counts: the configuration may be the live sensor's, whose state a replay must not touch.
@@ -63,6 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     keep_budget = _budget_keeper(sensor, arguments)
     report = _report(sensor) if arguments.report else None
     files = CaptureFiles(arguments.files)
+    is_tight = arguments.max_memory is not None and config.max_memory < USUAL_MEMORY
     tidy = make_room(files.total_bytes)
     began = time.monotonic()
     with (
@@ -70,7 +73,8 @@ def run(arguments: argparse.Namespace) -> int:
         sensor,
         progress_bar(files.total_bytes, raw_output=config.json_output) as show,
     ):
-        for frames in signals.until_stopped(paced(files, arguments.speed) if arguments.speed else files):
+        batches = paced(files, arguments.speed) if arguments.speed else files
+        for frames in signals.until_stopped(in_small_batches(batches) if is_tight else batches):
             sensor.deliver(sensor.pipeline.feed(frames))
             if sensor.outputs.abandoned:
                 break
@@ -125,7 +129,7 @@ def _budget_keeper(sensor: "Sensor", arguments: argparse.Namespace) -> Callable[
     unmap_startup_code()
     max_memory = math.inf if arguments.max_memory is None else sensor.config.max_memory
     max_cpu = UNLIMITED_CPU if arguments.max_cpu is None else sensor.config.max_cpu
-    return Budget(max_memory, max_cpu, MAX_LEVEL, sensor.pipeline.set_level, process_meter()).keep
+    return Budget(max_memory, max_cpu, MAX_LEVEL, sensor.pipeline.set_level, process_meter(), READING_MEMORY).keep
 
 
 def _speed(text: str) -> float:

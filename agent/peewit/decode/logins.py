@@ -9,7 +9,7 @@ import numpy as np
 from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import Marks, port_set
-from peewit.decode.packets import ACK, SYN, Packets, Payloads
+from peewit.decode.packets import ACK, FIN, SYN, Packets, Payloads
 from peewit.decode.text import among, heads, matching, whole_heads, word
 from peewit.keys import contains
 
@@ -121,7 +121,8 @@ class SshLogins:
         begins = contains(banners, rows) | (
             (packets.flags.take(rows) == SYN | ACK) & (packets.src_port[rows] == _SSH_PORT)
         )
-        wanted = begins | ((sizes >= _ANSWER_SIZES.start) & (sizes < _ANSWER_SIZES.stop) & (sizes % 4 == 0))
+        ends = (packets.flags.take(rows) & FIN != 0) & (sizes == 0)
+        wanted = begins | ends | ((sizes >= _ANSWER_SIZES.start) & (sizes < _ANSWER_SIZES.stop) & (sizes % 4 == 0))
         rows = rows[wanted]
         columns = (packets.src_low, packets.dst_low, packets.src_port, packets.dst_port)
         connections = zip(*(column.take(rows).tolist() for column in columns), strict=True)
@@ -136,7 +137,11 @@ class SshLogins:
                 if offset <= max(login.last_offset, _KEY_EXCHANGE_BYTES):
                     continue  # too early, or sent again
                 login.last_offset = offset
-                if not login.service_size:
+                if not size:
+                    if not login.service_size:  # the client only fetched the host's key, as a monitor does
+                        found.marks[row] |= mark.LOGIN_ACCEPTED
+                    del self._logins[connection]
+                elif not login.service_size:
                     login.service_size = size
                 elif size < login.service_size or login.others >= 4:
                     found.refusals[row] = -min(login.refusals, 127)

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from peewit.addresses import folded
-from peewit.columns import Column
-from peewit.decode.packets import TCP
+from peewit.columns import SECOND, Column
+from peewit.decode.packets import TCP, UDP
 from peewit.features.grouping import Grouping
 from peewit.features.observed import ACCEPT, CLOSE, DATA, EXCUSED, OPEN, PLAIN, REFUSE, Observed
 from peewit.features.tables import Table
@@ -16,6 +16,7 @@ from peewit.keys import Spans, changes
 MOST_FLOWS = 49_152
 IDLE_SECONDS = 300
 FIRST_CLIENT_PORT = 1024
+_SETTLED_SECONDS = 3
 _STREAM_BITS = 18  # a counter changes few of a token's 64 bits; random bytes change about 32, and a repeat none
 
 
@@ -166,6 +167,11 @@ class Flows:
         started = packets.clock.take(opening)
         started[resumed] = table["started"].take(resumed_slots)
         client_side, started = client_side.take(lives.index), started.take(lives.index)
+
+        # Datagrams that were taken for a while and are then refused have lost their listener. That is no flood's way.
+        refused = (parts & _both(REFUSE) != 0).nonzero()[0]
+        refused = refused[grouping.seconds.take(refused) - started.take(refused) // SECOND >= _SETTLED_SECONDS]
+        parts[refused[packets.protocol.take(first.take(refused)) == UDP]] &= ~np.uint16(_both(REFUSE))
 
         parts_before = before(parts, "parts") * ~begins
         _accumulate(parts_before, lives)

@@ -9,6 +9,7 @@ from peewit.decode import marks as mark
 from peewit.decode.marks import port_set
 from peewit.decode.packets import ARP, ICMP, ICMP6, WHOLE
 from peewit.features.context.states import SERVICE_PORTS, States
+from peewit.features.flows import FIRST_CLIENT_PORT
 from peewit.features.observed import OPEN, REFUSE
 from peewit.features.tables import Tally
 from peewit.keys import key_of
@@ -20,7 +21,9 @@ _CARRIES_DATA = ~port_set(ICMP, ICMP6, ARP)
 _LEAST_STREAM_PAYLOAD = 100  # bytes a datagram; smaller ones with a counter are queries
 _STREAM_RATES = range(20, 3000)  # packets a second: from a telephone call to 30 Mbit/s of video
 _GENTLE_RATE = 1000  # one flow of fewer packets a second harms nobody, so less is asked of it
+_VIDEO_PAYLOAD = 1000  # what sends faster than that fills its datagrams
 _QUIC_PORT = 443
+_NO_STREAMS = port_set(*{*range(1, FIRST_CLIENT_PORT)} - {_QUIC_PORT, 514})  # system ports, but for those and syslog
 _ARP_TRIES = 4  # in a window
 _SLIGHT, _STRAY, _HALF_OPEN = 1, 4, 12  # what a stray packet weighs, in quarters
 
@@ -56,8 +59,9 @@ class Floods(States):
         # An encrypted stream has no counter to show. It passes at a stream's rate, unless it poses as replies.
         quic = source == _QUIC_PORT
         steady = (count >= _STREAM_RATES.start) & ((count < _STREAM_RATES.stop) | quic) & ~refused
-        steady &= (gentle | (changing * 2 >= count)) & (~SERVICE_PORTS.take(source) | quic)
-        stray[at[counts_up | steady]] = 0
+        like_video = (changing * 2 >= count) & (rows.payloads[0].take(at) >= _VIDEO_PAYLOAD * count)
+        steady &= (gentle | like_video) & (~SERVICE_PORTS.take(source) | quic)
+        stray[at[(counts_up | steady) & (gentle | ~_NO_STREAMS.take(rows.ports[1].take(at)))]] = 0
         return stray
 
     @cached_property
