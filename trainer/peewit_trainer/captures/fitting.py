@@ -34,7 +34,7 @@ MINING_ROUNDS, MINING_BOOST = 3, 4
 THRESHOLD = 0.8
 PARAMETERS: dict[str, dict[str, Any]] = {
     "dt": {"max_leaf_nodes": 48, "criterion": "entropy", "min_samples_leaf": 20},
-    "knn": {"points": 400},
+    "knn": {"points": 1000},
 }
 
 

@@ -113,7 +113,7 @@ def gather_examples(captures: Sequence[Capture], seed: int, variations: int) -> 
         random = np.random.default_rng([seed, crc32(capture.name.encode())])
         steps = Intake(DetectionSettings()).steps(CaptureFiles([capture.path]))
         parts.append(_sample(capture, steps, random))
-        if capture.category != BENIGN and (parts[-1].label == BENIGN).all():
+        if capture.category != BENIGN and not _is_mqtt(capture) and (parts[-1].label == BENIGN).all():
             log.warning(
                 "%s gives no row of an attack: check its attackers, victims, start and end", inert(capture.name)
             )
