@@ -1,6 +1,7 @@
 """One attack is one incident, and it names the side that attacks."""
 
 import random
+import struct
 
 import numpy as np
 import pytest
@@ -188,6 +189,30 @@ def test_one_fast_flow_that_no_camera_would_send_is_a_flood(port, size):
     noise = random.Random(1).randbytes
     flood = [(n / 2000, udp(ATTACKER, 5000, FAR, port, noise(size))) for n in range(6000)]
     assert incidents_of(flood) == [("dos", ATTACKER)]
+
+
+@pytest.mark.parametrize(("sources", "port", "size"), [(5, 53, 1000), (40, 53, 200), (40, 40000, 1000)])
+def test_counters_do_not_disguise_a_reflected_or_distributed_flood(sources, port, size):
+    answers = [struct.pack("!HH", n, 0x8180) + bytes(size) for n in range(4000)]
+    flood = [(n / 1000, udp(forged(n % sources), port, VICTIM, 4444, answer)) for n, answer in enumerate(answers)]
+    assert incidents_of(flood) == [("ddos", None)]
+
+
+def test_a_recorder_with_many_cameras_is_not_flooded():
+    noise = random.Random(1).randbytes
+    streams = [(n / 2000, udp(forged(n % 20), 6970, VICTIM, 5000 + n % 20, noise(1200))) for n in range(8000)]
+    assert incidents_of(streams) == []
+
+
+def test_a_gentle_stream_of_fragmented_datagrams_is_no_flood():
+    noise, stream = random.Random(1).randbytes, []
+    for n in range(400):
+        datagram = struct.pack("!4H", 5000, 5004, 7400, 0) + noise(7392)
+        for piece in range(5):
+            place = piece * 185 | 0x2000 * (piece < 4)
+            part = ip(OTHER, VICTIM, 17, datagram[piece * 1480 :][:1480], ident=n, fragment=place)
+            stream.append((n / 100 + piece / 10_000, part))
+    assert incidents_of(stream) == []
 
 
 @pytest.mark.parametrize(("refused_from", "expected"), [(0, [("dos", OTHER)]), (6, [])])

@@ -1,6 +1,7 @@
 """The catalogue again, slowly and obviously: one Scapy packet and one row at a time, remembering everything.
 
-It covers IPv4 traffic in order of time, without fragments or SSH, whose HTTP requests fit in one packet.
+It covers IPv4 traffic in order of time, without fragments, SSH or converging streams, whose HTTP requests fit in one
+packet.
 """
 
 import re
@@ -120,6 +121,7 @@ def describe(flow, second, packets, is_new):
     stray = 0 if established or asked or (answered and protocol == "udp") else len(mine)
     if stray > 1 and protocol == "udp" and client_bytes >= 100 * stray:
         counts_up = continuing * 3 >= stray and (stray < 1000 or not refused)
+        counts_up &= flow.client[1] not in {*range(1, 1024), 1900, 3702, 5683, 11211} - {443, 514}
         like_video = changing * 2 >= stray and client_bytes >= 1000 * stray
         steady = 20 <= stray < 3000 and not refused and (stray < 1000 or like_video)
         streams = counts_up or (steady and flow.client[1] not in SERVICE_PORTS - {443})

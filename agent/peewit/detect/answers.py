@@ -1,5 +1,6 @@
 """Finds forged answers: a second machine that answers a DNS or DHCP request, and differently."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ from peewit.keys import key_of
 
 ANSWER_WAIT = 5  # seconds
 BLIND_GUESSES = 20  # answers a second to one port, each with an id that was not asked for
+_LARGEST_GUESS = 400  # bytes; a guesser must be quick, while a reflected flood wants its answers large
+_MOST_RESOLVERS = 2
 _MOST_SERVERS = 256
 
 
@@ -58,6 +61,7 @@ class DnsCheck:
         """A forger who cannot see the query sends answers with one id after another."""
         packets = step.packets
         unasked = unasked[within(packets.src_high.take(unasked), packets.src_low.take(unasked), PRIVATE)]
+        unasked = unasked[packets.payload_length.take(unasked) <= _LARGEST_GUESS]
         if len(unasked) < BLIND_GUESSES:
             return []
         bursts = key_of(packets.flow.take(unasked), (packets.clock.take(unasked) // SECOND).view(np.uint64))
@@ -68,7 +72,11 @@ class DnsCheck:
                 verdict = self._verdict(step, packet, mac, Finding("answers_without_query", size, 0))
                 if not self._network.routes(sender(step, packet), verdict.second):
                     verdicts.append(verdict)
-        return verdicts
+        # A forger poses as the victim's resolver. Answers from many are a reflected flood.
+        posed_as: dict[object, set[str | None]] = defaultdict(set)
+        for verdict in verdicts:
+            posed_as[verdict.second, *verdict.target.packets].add(verdict.deed)
+        return [one for one in verdicts if len(posed_as[one.second, *one.target.packets]) <= _MOST_RESOLVERS]
 
     def _verdict(self, step: Step, packet: int, mac: int, finding: Finding) -> Verdict:
         resolver = sender(step, packet).address or 0

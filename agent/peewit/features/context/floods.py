@@ -7,12 +7,12 @@ import numpy as np
 from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import port_set
-from peewit.decode.packets import ARP, ICMP, ICMP6, WHOLE
+from peewit.decode.packets import ARP, ICMP, ICMP6, LATER_FRAGMENT, WHOLE
 from peewit.features.context.states import SERVICE_PORTS, States
 from peewit.features.flows import FIRST_CLIENT_PORT
 from peewit.features.observed import OPEN, REFUSE
 from peewit.features.tables import Tally
-from peewit.keys import key_of
+from peewit.keys import Groups, key_of
 
 FLOOD_PERIOD, REQUEST_PERIOD = 1, 5  # seconds
 
@@ -24,6 +24,8 @@ _GENTLE_RATE = 1000  # one flow of fewer packets a second harms nobody, so less 
 _VIDEO_PAYLOAD = 1000  # what sends faster than that fills its datagrams
 _QUIC_PORT = 443
 _NO_STREAMS = port_set(*{*range(1, FIRST_CLIENT_PORT)} - {_QUIC_PORT, 514})  # system ports, but for those and syslog
+_REFLECTORS = _NO_STREAMS | port_set(1900, 3702, 5683, 11211)  # SSDP, WS-Discovery, CoAP, memcached
+_MOST_STREAMS_A_PORT = 8
 _ARP_TRIES = 4  # in a window
 _SLIGHT, _STRAY, _HALF_OPEN = 1, 4, 12  # what a stray packet weighs, in quarters
 
@@ -49,20 +51,31 @@ class Floods(States):
         datagrams = ~self.is_tcp & _CARRIES_DATA.take(rows.protocol)
         converses = self.established | (self.answered & datagrams) | (self.is_tcp & (self.requests > 0))
         stray = rows.client_count * ~converses
-        at = np.flatnonzero((stray > 1) & datagrams)
-        at = at[rows.packets.fragment.take(rows.first.take(at)) == WHOLE]
-        at = at[rows.payloads[0].take(at) >= _LEAST_STREAM_PAYLOAD * stray.take(at)]
-        count, source, refused = stray.take(at), rows.ports[0].take(at), self.refused.take(at)
+        stray[self._streams(np.flatnonzero((stray > 1) & datagrams))] = 0
+        return stray
+
+    def _streams(self, at: Column) -> Column:
+        """Those of these rows of unanswered datagrams that a camera or a tunnel would send."""
+        rows = self.rows
+        at = at[rows.payloads[0].take(at) >= _LEAST_STREAM_PAYLOAD * rows.client_count.take(at)]
+        count, source, refused = rows.client_count.take(at), rows.ports[0].take(at), self.refused.take(at)
         gentle, (continuing, changing) = count < _GENTLE_RATE, rows.progress(at)
+        fragment = rows.packets.fragment.take(rows.first.take(at))
         # A camera goes on sending for a while after its viewer has gone, and may mix sound with its pictures.
-        counts_up = (continuing * 3 >= count) & (gentle | ~refused)
+        # Reflected answers count up too, if the forged questions did.
+        counts_up = (continuing * 3 >= count) & (gentle | ~refused) & (fragment == WHOLE) & ~_REFLECTORS.take(source)
         # An encrypted stream has no counter to show. It passes at a stream's rate, unless it poses as replies.
         quic = source == _QUIC_PORT
         steady = (count >= _STREAM_RATES.start) & ((count < _STREAM_RATES.stop) | quic) & ~refused
         like_video = (changing * 2 >= count) & (rows.payloads[0].take(at) >= _VIDEO_PAYLOAD * count)
-        steady &= (gentle | like_video) & (~SERVICE_PORTS.take(source) | quic)
-        stray[at[(counts_up | steady) & (gentle | ~_NO_STREAMS.take(rows.ports[1].take(at)))]] = 0
-        return stray
+        steady &= (gentle | (like_video & (fragment == WHOLE))) & (~SERVICE_PORTS.take(source) | quic)
+        at = at[
+            (counts_up | steady) & (gentle | ~_NO_STREAMS.take(rows.ports[1].take(at))) & (fragment != LATER_FRAGMENT)
+        ]
+        # A recorder takes each camera on a port of its own.
+        converging = Groups(key_of(self._service(at), rows.second.take(at).view(np.uint64)))
+        few = converging.unsort(converging.sizes.take(converging.index)) <= _MOST_STREAMS_A_PORT
+        return at[few | self.to_group.take(at)]
 
     @cached_property
     def _strays(self) -> Column:
