@@ -4,6 +4,7 @@ LOADS holds mixed.pcap, flood.pcap and sparse.pcap. Other forms of them are writ
 """
 
 import argparse
+import compileall
 import json
 import os
 import struct
@@ -14,6 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import peewit
 from peewit.capture.files import CaptureFiles
 
 PEEWIT = [sys.executable, "-m", "peewit"]
@@ -227,6 +229,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--no-nfstream", action="store_true", help="it takes a minute or more")
     arguments = parser.parse_args()
+    compileall.compile_dir(Path(peewit.__file__).parent, quiet=1)  # as installing does; a checkout may have no bytecode
     print("| Work | peewit | Beside | Ratio | Goal |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         against_peers(arguments.loads, arguments.runs, scratch, not arguments.no_nfstream)

@@ -11,6 +11,7 @@ from peewit.config.load import load_config
 from peewit.detect.model import load_model
 from peewit.errors import PeewitError
 from peewit.incidents.alert import Alert
+from peewit.memory import make_room
 from peewit.pipeline import Pipeline
 from peewit.text import undecoded_note
 
@@ -35,9 +36,12 @@ def replay(
         settings["model"] = os.fspath(settings["model"])
     chosen = load_config(Path(config) if config else None, {}, settings, name_of=str)
     pipeline = Pipeline(load_model(chosen.model), chosen, sensor=chosen.sensor_name(replay=True), replay=True)
+    files = CaptureFiles(paths, batch_size)
+    tidy = make_room(files.total_bytes)
     try:
-        for frames in CaptureFiles([os.fspath(path) for path in paths], batch_size):
+        for frames in files:
             yield from pipeline.feed(frames)
+            tidy()
     except PeewitError:
         yield from pipeline.finish()
         raise

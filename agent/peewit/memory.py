@@ -1,32 +1,41 @@
 """Gives memory that the process no longer uses back to the kernel."""
 
-import ctypes
 import mmap
 import sys
 from collections.abc import Callable
 
-import psutil
+_SMALL_INPUT = 1 << 18  # bytes, perhaps compressed
+_ROOMY, _USUAL_GROWTH = 120 << 20, 60 << 20
 
 
 def trim_heap() -> None:
     """glibc keeps what a flood made it allocate, so without this smaller tables would not show in resident memory."""
+    import ctypes
+
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 
 
-def trim_heap_above(megabytes: float) -> Callable[[], None]:
-    """A check to run between batches. The heap's gaps creep upwards, but trimming always would cost page faults."""
-    if sys.platform != "linux":
+def make_room(input_bytes: int | None) -> Callable[[], None]:
+    """Gives back the memory that only starting needed, and returns a check to run between batches.
+
+    The heap's gaps creep upwards, but trimming always would cost page faults.
+    """
+    if sys.platform != "linux" or (input_bytes is not None and input_bytes < _SMALL_INPUT):
         return lambda: None
+    unmap_startup_code()
     from resource import RUSAGE_SELF, getrusage
 
+    import psutil
+
     process, faults = psutil.Process(), 0
+    roomy = max(_ROOMY, process.memory_info().rss + _USUAL_GROWTH)  # a program that calls us has memory of its own
 
     def check() -> None:
         nonlocal faults
         # Memory grows only by page faults, which are far cheaper to ask about.
         before, faults = faults, getrusage(RUSAGE_SELF).ru_minflt
-        if faults != before and process.memory_info().rss > megabytes * (1 << 20):
+        if faults != before and process.memory_info().rss > roomy:
             trim_heap()
 
     return check
@@ -40,6 +49,10 @@ def unmap_startup_code() -> None:
     """
     if sys.platform != "linux":
         return
+    import ctypes
+
+    import psutil
+
     madvise = ctypes.CDLL(None).madvise
     madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
     for area in psutil.Process().memory_maps(grouped=False):

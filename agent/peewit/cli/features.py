@@ -12,9 +12,9 @@ from peewit.cli import options, status
 from peewit.cli.progress import progress_bar
 from peewit.cli.replay import FILES_HELP
 from peewit.cli.results import stats_file
-from peewit.cli.startup import make_room
 from peewit.destinations import check_destination, replacing
 from peewit.errors import PeewitError
+from peewit.memory import make_room
 from peewit.service.signals import Signals
 from peewit.text import reason, undecoded_note
 

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from peewit.cli import options, status
 from peewit.cli.progress import progress_bar
 from peewit.cli.results import stats_file, summary
-from peewit.cli.startup import loading, make_room
+from peewit.cli.startup import loading
 from peewit.destinations import check_destination
 from peewit.errors import PeewitError
+from peewit.memory import make_room
 from peewit.service.signals import Signals
 from peewit.text import reason
 

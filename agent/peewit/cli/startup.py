@@ -2,11 +2,9 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-_SMALL_INPUT = 1 << 18  # bytes, perhaps compressed
-_ROOMY = 120  # MB
 _OBJECTS_A_COLLECTION = 50_000  # a batch's notes are freed by counting; searching them for cycles finds none
 
 
@@ -21,16 +19,6 @@ def loading() -> Iterator[None]:
         gc.freeze()
         gc.set_threshold(_OBJECTS_A_COLLECTION)
         gc.enable()
-
-
-def make_room(input_bytes: int | None) -> Callable[[], None]:
-    """Gives back the memory that only starting needed, and returns what keeps the heap small from then on."""
-    if input_bytes is not None and input_bytes < _SMALL_INPUT:
-        return lambda: None
-    from peewit.memory import trim_heap_above, unmap_startup_code
-
-    unmap_startup_code()
-    return trim_heap_above(_ROOMY)
 
 
 def warm_up() -> None:

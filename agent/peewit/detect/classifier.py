@@ -35,20 +35,19 @@ class Classifier:
         self._thresholds = np.array([metadata.thresholds.get(kind, 0.5) for kind in self._kinds], np.float32)
         self._benign = metadata.classes.index(BENIGN) if BENIGN in metadata.classes else None
         self._usual = np.array([metadata.usual.get(name, 0) for name in metadata.features], np.float32)
+        self._doubts_blanks = len(self._doubted(model.score(np.zeros_like(self._usual)[None]))) > 0
 
     def judge(self, step: Step, values: Column) -> list[Verdict]:
         """The verdicts on a step's rows, given their features."""
         rows = step.context.rows
-        if not len(rows):
-            return []
-        probabilities = self._model.score(values)
-        if self._benign is None:
-            at = np.arange(len(rows))
-        else:
-            at = np.flatnonzero(probabilities[:, self._benign] <= 1 - self._thresholds.min() + 1e-6)
+        # Most rows have nothing at all going on around them, and one score stands for all of those.
+        at = np.arange(len(rows)) if self._doubts_blanks else (np.einsum("rc,rc->r", values, values) != 0).nonzero()[0]
         if not len(at):
             return []
-        by_kind = self._by_kind(probabilities.take(at, axis=0))
+        probabilities = self._model.score(values.take(at, axis=0))
+        if not len(doubted := self._doubted(probabilities)):
+            return []
+        at, by_kind = at.take(doubted), self._by_kind(probabilities.take(doubted, axis=0))
         kinds, chances = by_kind.argmax(axis=1), by_kind.max(axis=1)
         sure = chances >= self._thresholds.take(kinds)
         verdicts = []
@@ -59,6 +58,11 @@ class Classifier:
             for start, stop in zip(seconds.starts, seconds.stops, strict=True):
                 verdicts += self._of_second(step, values, number, flagged[start:stop], chance[start:stop])
         return verdicts
+
+    def _doubted(self, probabilities: Column) -> Column:
+        if self._benign is None:
+            return np.arange(len(probabilities))
+        return np.flatnonzero(probabilities[:, self._benign] <= 1 - self._thresholds.min() + 1e-6)
 
     def _by_kind(self, probabilities: Column) -> Column:
         return np.einsum("rc,ck->rk", probabilities, self._classes_of_kind)
