@@ -17,6 +17,7 @@ HIGH_WATER, LOW_WATER = 0.96, 0.9  # shares of the memory budget: step down abov
 # Unused CPU is saved up for this long, so any ten seconds use at most 1.1 times the budget, plus one batch.
 BURST_SECONDS = 1.0
 STEP_SECONDS = 1.0  # a step shows its effect with the next window
+TRIM_SECONDS = 0.2
 CALM_SECONDS = 10.0
 LONGEST_REST = 1.0
 
@@ -55,7 +56,7 @@ class Budget:
         self._meter = meter
         self._max_level = max_level
         self.usage = self._at_start = meter()
-        self._stepped_at = -math.inf
+        self._stepped_at = self._trimmed_at = -math.inf
         self._calm_since = self.usage
         self.level = 0
         self.cause = "memory"
@@ -86,6 +87,10 @@ class Budget:
         self.usage = now
         earned = (now.clock - before.clock) * self._share - (now.cpu - before.cpu)
         self._credit = min(max(self._credit + earned, -self._share * CALM_SECONDS), self._share * BURST_SECONDS)
+        # Gaps in the heap creep upwards under a flood, and would leave no room for the next batch's peak.
+        if now.memory > self._max_memory * LOW_WATER and now.clock - self._trimmed_at >= TRIM_SECONDS:
+            trim_heap()
+            self._trimmed_at = now.clock
         over_memory = now.memory > self._max_memory * HIGH_WATER
         if over_memory or self._credit < 0:
             self._step_down("memory" if over_memory else "CPU")

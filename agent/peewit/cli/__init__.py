@@ -42,6 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # read as NumPy loads; its idle threads would cost CPU and memory
+    os.environ["NUMPY_MADVISE_HUGEPAGE"] = "0"  # a huge page counts in full, however little of it is used
     start_logging()
     try:
         return _dispatch(argv)

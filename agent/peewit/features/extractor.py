@@ -89,7 +89,7 @@ class Extractor:
 
     def _step(self, stretch: Stretch, grouped: Grouped) -> Step:
         packets, (in_rows, grouping, held, twins) = stretch.packets, grouped
-        self._windows.done(stretch, len(grouping.by_time), packets[held])
+        self._windows.done(stretch, len(grouping.by_time), held)
         arrived = packets[stretch.held :]
         noted = (arrived.marks & NOTED != 0).nonzero()[0]
         notes = [self.mqtt.notes.popleft() for _ in range(len(noted))]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from peewit.columns import SECOND, untouched
+from peewit.columns import SECOND, Column, untouched
 from peewit.features.observed import Observed
 
 # Tables are trimmed between rounds, so rounds must depend on the traffic alone. One ends with the second that holds
@@ -31,12 +31,14 @@ class Windows:
     def __init__(self) -> None:
         self._buffer: Observed | None = None
         self._begin = self._end = 0  # of the waiting packets in it
-        self._held: Observed | None = None
+        self._held = 0  # packets of earlier stretches, which lie just before those
+        self._scattered: Column | None = None  # where they lie instead, while their stretch is still in use
         self._packets_left, self.rows_left = ROUND_PACKETS, ROUND_ROWS  # in this round
         self._through = -1
 
     def add(self, packets: Observed) -> None:
-        held, waiting = len(self._held or ()), self._end - self._begin
+        self._gather_held()
+        held, waiting = self._held, self._end - self._begin
         old, room = self._buffer or packets, len(self._buffer or ())
         if held + waiting + len(packets) > room:
             # Pages cost nothing until they are written, so it is made large enough never to grow.
@@ -44,7 +46,7 @@ class Windows:
             self._buffer = Observed(**{name: untouched(room, column.dtype) for name, column in vars(packets).items()})
         assert self._buffer is not None
         if self._buffer is not old or self._begin != held:
-            self._buffer.put(held, old[self._begin : self._end])
+            self._buffer.put(0, old[self._begin - held : self._end])
         self._begin, self._end = held, held + waiting + len(packets)
         self._buffer.put(held + waiting, packets)
 
@@ -52,6 +54,7 @@ class Windows:
         """What can be handed out, given that no more packets will come for the seconds up to `through`."""
         if self._buffer is None:
             return None
+        self._gather_held()
         clock = self._buffer.clock[self._begin : self._end]
         last = int(clock[self._packets_left - 1]) // SECOND if len(clock) >= self._packets_left else None
         if last is not None:
@@ -67,15 +70,21 @@ class Windows:
 
     def _stretch(self, count: int, through: int, cut_short: bool, ends_round: bool) -> Stretch:
         assert self._buffer is not None
-        held = len(self._held or ())
-        if self._held:
-            self._buffer.put(self._begin - held, self._held)
+        held = self._held
         return Stretch(self._buffer[self._begin - held : self._begin + count], held, through, cut_short, ends_round)
 
-    def done(self, stretch: Stretch, rows: int, held: Observed) -> None:
+    def _gather_held(self) -> None:
+        """In place, a column at a time: under a flood nearly a whole round is held, and a copy would double it."""
+        if self._scattered is not None:
+            for column in vars(self._buffer).values():
+                column[self._begin - self._held : self._begin] = column.take(self._scattered)
+            self._scattered = None
+
+    def done(self, stretch: Stretch, rows: int, held: Column) -> None:
         """Moves past a stretch that gave this many rows. `held` are its packets that belong to the next window."""
         count = len(stretch.packets) - stretch.held
-        self._begin, self._held, self._through = self._begin + count, held, stretch.through - stretch.cut_short
+        self._scattered = held + (self._begin - stretch.held)
+        self._begin, self._held, self._through = self._begin + count, len(held), stretch.through - stretch.cut_short
         self._packets_left, self.rows_left = self._packets_left - count, self.rows_left - rows
         if stretch.ends_round:
             self._packets_left, self.rows_left = max(ROUND_PACKETS - len(held), 1), ROUND_ROWS
