@@ -105,3 +105,11 @@ def test_a_second_dhcp_server_with_other_settings():
     routed = session(0, VICTIM, 40000, "203.0.113.1", 443)
     assert only_alert(routed, [offer(5, GATEWAY, GATEWAY), offer(5.1, FORGER, FORGER)]).source.ip == FORGER
     assert incidents_of(routed, [offer(5, GATEWAY, GATEWAY), offer(5.1, FORGER, GATEWAY)]) == []
+
+
+@pytest.mark.parametrize(("silence", "announcements", "forged"), [(2, 16, True), (2, 5, False), (900, 16, False)])
+def test_nagging_for_an_address_that_was_just_in_use(silence, announcements, forged):
+    address, mac = "192.168.1.77", "02:00:00:00:00:66"
+    claims = [(silence + n, arp(1, address, address, mac=mac)) for n in range(announcements)]
+    alerts = alerts_of([(0, arp(1, address, GATEWAY)), *claims])
+    assert {(alert.category, alert.source.mac) for alert in alerts} == ({("spoofing", mac)} if forged else set())

@@ -25,6 +25,8 @@ OWNER_MEMORY = 4 * 3600  # seconds for which a silent owner is remembered
 DISPUTE_MEMORY = 120
 ANSWER_WAIT = 3  # a reply any later than this after its request counts as unasked
 REPEATS = 3  # seconds in which a claim must be pushed, or the address taken back
+# Taking over from a live owner, as a standby router does, is announced a few times. More within a minute is nagging.
+_NAGGING, _NAGGING_WITHIN = 8, 60
 _CLAIMS_AT_ONCE = 12_288  # for the sake of memory
 _GROUP_MAC = 1 << 40
 _MOST_DISPUTES, _MOST_VERDICTS_A_SECOND = 2048, 16
@@ -37,6 +39,7 @@ class _Claim:
     began: int
     last: int = NEVER
     rival: int = 0  # the MAC that held the address before
+    usurps: bool = False  # that MAC had only just been using it
     defends: bool = False  # it held the address before its rival came
     pushes: set[int] = field(default_factory=set)  # seconds with a claim that nobody had asked for
     aimed: set[int] = field(default_factory=set)  # those with such a reply sent to one host
@@ -89,14 +92,15 @@ class ArpCheck:
         notable = aimed | moved | (rivals != 0)
         claimants = np.append(np.fromiter(map(itemgetter(1), self._claims), np.uint64), macs[notable])
         notable[pushed] |= contains(claimants, macs[pushed])
-        columns = (at, seconds, high, low, macs, rivals, pushed, aimed, moved, old_high, old_low)
+        columns = (at, seconds, high, low, macs, rivals, owned, pushed, aimed, moved, old_high, old_low)
         events = zip(*(column[notable].tolist() for column in columns), strict=True)
         verdicts = []
-        for packet, second, upper, lower, mac, rival, was_pushed, was_aimed, has_moved, *left in events:
+        for packet, second, upper, lower, mac, rival, owned_at, was_pushed, was_aimed, has_moved, *left in events:
             address = upper << 64 | lower
             if not (rival or was_aimed or has_moved or (address, mac) in self._claims):
                 continue
             claim = self._note(address, mac, second, rival, whole(*left) if has_moved else None)
+            claim.usurps |= bool(rival) and second - owned_at <= DISPUTE_MEMORY
             for seen, happened in (claim.pushes, was_pushed), (claim.aimed, was_aimed), (claim.takings, rival):
                 if happened and len(seen) < 100:
                     seen.add(second)
@@ -135,6 +139,7 @@ class ArpCheck:
         # A host with two interfaces on one link answers for both its addresses on both, and only when asked.
         mirrored = (claim.came_from or 0, claim.rival) in self._claims
         insists = len(claim.takings) >= REPEATS or (len(claim.pushes) >= REPEATS and claim.returns > 0)
+        insists |= claim.usurps and len(claim.pushes) >= _NAGGING and claim.last - claim.began <= _NAGGING_WITHIN
         louder = (len(claim.pushes), not claim.defends) > (len(theirs.pushes), claim.defends)
         return insists and louder and not mirrored and (bool(claim.pushes) or self._is_gateway(address, claim))
 
