@@ -1,7 +1,7 @@
 """Hashed 64-bit keys, and the grouping of rows by them."""
 
 import os
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -18,6 +18,13 @@ def key_of(*fields: Column) -> Column:
         key ^= key >> np.uint64(32)
         key += field.astype(np.uint64, copy=False)
         key *= multiplier
+    return key
+
+
+@lru_cache(maxsize=256)
+def one_key(*fields: int) -> np.uint64:
+    """`key_of` a single row."""
+    key: np.uint64 = key_of(*np.array(fields, np.uint64)[:, None])[0]
     return key
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from peewit.addresses import is_group
 from peewit.columns import Column, Columns
+from peewit.decode.packets import ARP
 from peewit.detect.habits import PERIOD
 from peewit.detect.network import Network
 from peewit.features.context import Context
@@ -41,54 +42,51 @@ class Activity(NamedTuple):
 
 
 @dataclass
-class _Roles(Columns):
-    """An inside host as the client or the server of a row."""
+class Roles(Columns):
+    """An inside host as the client or the server of a row, and what it did there."""
 
     second: Column
-    row: Column
     key: Column
     mac: Column
     high: Column
     low: Column
-    is_client: Column
+    peer_high: Column
+    peer_low: Column
+    time: Column  # of the row's last packet
+    clock: Column
+    weight: Column
+    packets: Column
+    sent: Column  # payload bytes
+    began: Column  # whether it opened the flow in this row
+    features: Column  # zero for a server
 
 
-def activities(
-    context: Context, values: Column, at: Column, network: Network, places: Places
-) -> dict[int, list[Activity]]:
+def activities(roles: Roles, network: Network) -> dict[int, list[Activity]]:
     """By period, in the order of each device's first row."""
     found: dict[int, list[Activity]] = defaultdict(list)
-    if not len(roles := _roles(context, at, network, places)):
+    if not len(roles):
         return found
-    rows, devices = context.rows, Groups(key_of(roles.key, (roles.second // PERIOD).view(np.uint64)))
+    devices = Groups(key_of(roles.key, (roles.second // PERIOD).view(np.uint64)))
     own = roles[devices.order]
-    at, is_client = own.row, own.is_client
-    sent, peer_high, peer_low = (
-        np.where(is_client, as_client.take(at), as_server.take(at))
-        for as_client, as_server in (rows.payloads, rows.highs[::-1], rows.lows[::-1])
-    )
-    unicast = ~is_group(peer_high, peer_low)
-    outside = unicast & ~network.inside(peer_high, peer_low, own.second) & (sent > 0)
-    starts = is_client & context.is_new.take(at) & unicast
-    weights, last = rows.weight.take(at), rows.last.take(at)
-    times = rows.packets.time.take(last)
-    offsets = times - rows.packets.clock.take(last)
+    unicast = ~is_group(own.peer_high, own.peer_low)
+    outside = unicast & ~network.inside(own.peer_high, own.peer_low, own.second) & (own.sent > 0)
+    starts = own.began & unicast
 
     def by_device(chosen: Column, items: list[object]) -> list[list[object]]:
-        edges = running_total(chosen.astype(np.intp)).take(np.append(devices.starts, len(at)))
+        edges = running_total(chosen.astype(np.intp)).take(np.append(devices.starts, len(own)))
         return [items[first:stop] for first, stop in pairwise(edges.tolist())]
 
     numbers = (
-        *(column.take(devices.starts) for column in (own.key, own.high, own.low, own.mac, times)),
-        *(column.take(devices.stops - 1) for column in (times, offsets)),
-        *(np.add.reduceat(column * weights, devices.starts) for column in (rows.count.take(at), starts)),
+        *(column.take(devices.starts) for column in (own.key, own.high, own.low, own.mac, own.time)),
+        *(column.take(devices.stops - 1) for column in (own.time, own.time - own.clock)),
+        *(np.add.reduceat(column * own.weight, devices.starts) for column in (own.packets, starts)),
     )
-    uploads = zip(*(column[outside].tolist() for column in (peer_high, peer_low, sent * weights)), strict=True)
+    uploads = (column[outside].tolist() for column in (own.peer_high, own.peer_low, own.sent * own.weight))
     columns = (
         *(column.tolist() for column in numbers),
-        np.maximum.reduceat(values.take(at, axis=0) * is_client[:, None], devices.starts),
-        by_device(starts, peer_low[starts].tolist()),
-        by_device(outside, list(uploads)),
+        np.maximum.reduceat(own.features, devices.starts),
+        by_device(starts, own.peer_low[starts].tolist()),
+        by_device(outside, list(zip(*uploads, strict=True))),
     )
     summed = list(map(Activity._make, zip(*columns, strict=True)))
     periods = (own.second.take(devices.starts) // PERIOD).tolist()
@@ -97,23 +95,41 @@ def activities(
     return found
 
 
-def _roles(context: Context, at: Column, network: Network, places: Places) -> _Roles:
-    """In time order."""
-    rows, parts = context.rows, []
-    for end, acted in enumerate((rows.parts & 0xFF != 0, (rows.parts >> 8 != 0) & context.answered)):
-        row = at[acted.take(at)]
+def roles_in(context: Context, values: Column, span: slice, network: Network, places: Places) -> Roles:
+    """Those in a span of the rows, in time order. ARP is left out."""
+    rows = context.rows
+    parts, is_ip = rows.parts[span], rows.protocol[span] != ARP
+    acted = np.empty((len(parts), 2), bool)
+    for end, mine in enumerate((parts & 0xFF != 0, (parts >> 8 != 0) & context.answered[span])):
         if not places.free:
-            row = row[places.may_be_taken_by(key_of(rows.macs[end].take(row)))]
-        mac, high, low = (ends[end].take(row) for ends in (rows.macs, rows.highs, rows.lows))
-        key = key_of(mac, low * ((high == 0) | (mac == 0)))
-        parts.append(_Roles(rows.second.take(row), row, key, mac, high, low, np.full(len(row), end == 0)))
-    roles = _Roles.join(parts)
-    inside = network.inside(roles.high, roles.low, roles.second)
-    at = inside.nonzero()[0]
-    at = at.take(roles.row.take(at).argsort(kind="stable"))
-    keys = roles.key.take(at)
-    placed = places.may_be_taken_by(keys)
+            mine &= places.may_be_taken_by(key_of(rows.macs[end][span]))
+        acted[:, end] = mine & is_ip
+    ends = acted.ravel().nonzero()[0]
+    at, is_client = (ends >> 1) + span.start, ends & 1 == 0
+
+    def own(as_client: Column, as_server: Column) -> Column:
+        return np.where(is_client, as_client.take(at), as_server.take(at))
+
+    mac, high, low = own(*rows.macs), own(*rows.highs), own(*rows.lows)
+    key = key_of(mac, low * ((high == 0) | (mac == 0)))
+    inside = network.inside(high, low, rows.second.take(at))
+    placed = inside & places.may_be_taken_by(key)
     if places.free:
-        newcomers = Groups(others := keys[~placed])
-        placed |= contains(others.take(np.sort(newcomers.order.take(newcomers.starts))[: places.free]), keys)
-    return roles[at[placed]]
+        newcomers = Groups(others := key[inside & ~placed])
+        placed |= inside & contains(others.take(np.sort(newcomers.order.take(newcomers.starts))[: places.free]), key)
+    kept = placed.nonzero()[0]
+    at, is_client = at.take(kept), is_client.take(kept)
+    last = rows.last.take(at)
+    return Roles(
+        rows.second.take(at),
+        *(column.take(kept) for column in (key, mac, high, low)),
+        peer_high=own(*rows.highs[::-1]),
+        peer_low=own(*rows.lows[::-1]),
+        time=rows.packets.time.take(last),
+        clock=rows.packets.clock.take(last),
+        weight=rows.weight.take(at),
+        packets=rows.count.take(at),
+        sent=own(*rows.payloads),
+        began=is_client & context.is_new.take(at),
+        features=values[at] * is_client[:, None],
+    )

@@ -67,15 +67,14 @@ class DnsCheck:
         bursts = key_of(packets.flow.take(unasked), (packets.clock.take(unasked) // SECOND).view(np.uint64))
         _, first, sizes = np.unique(bursts, return_index=True, return_counts=True)
         verdicts = []
+        posed_as: dict[object, set[int | None]] = defaultdict(set)
         for packet, size in sorted(zip(unasked[first].tolist(), sizes.tolist(), strict=True)):
             if size >= BLIND_GUESSES and (mac := packets.src_mac[packet]):
                 verdict = self._verdict(step, packet, mac, Finding("answers_without_query", size, 0))
-                if not self._network.routes(sender(step, packet), verdict.second):
+                if not self._network.routes(resolver := sender(step, packet), verdict.second):
                     verdicts.append(verdict)
+                    posed_as[verdict.second, *verdict.target.packets].add(resolver.address)
         # A forger poses as the victim's resolver. Answers from many are a reflected flood.
-        posed_as: dict[object, set[str | None]] = defaultdict(set)
-        for verdict in verdicts:
-            posed_as[verdict.second, *verdict.target.packets].add(verdict.deed)
         return [one for one in verdicts if len(posed_as[one.second, *one.target.packets]) <= _MOST_RESOLVERS]
 
     def _verdict(self, step: Step, packet: int, mac: int, finding: Finding) -> Verdict:
@@ -104,11 +103,13 @@ class DhcpCheck:
 
     def judge(self, step: Step) -> list[Verdict]:
         packets, verdicts = step.packets, []
-        for packet in np.flatnonzero(packets.marks & mark.DHCP_OFFER != 0).tolist():
-            host, second = sender(step, packet), int(packets.clock[packet]) // SECOND
+        at = (packets.marks & mark.DHCP_OFFER != 0).nonzero()[0]
+        fields = packets.src_high, packets.src_low, packets.src_mac, packets.clock, packets.ack, packets.vlan, packets.token
+        offers = zip(at.tolist(), *(field.take(at).tolist() for field in fields), strict=True)
+        for packet, high, low, mac, clock, settings, vlan, token in offers:
+            host, second, request = Host(high << 64 | low, mac), clock // SECOND, (vlan, token)
             known = self._servers.get(host.mac)
-            server = _Server(host, known.since if known else second, int(packets.ack[packet]))
-            request = int(packets.vlan[packet]), int(packets.token[packet])
+            server = _Server(host, known.since if known else second, settings)
             first_mac, when = self._offers.get(request, (host.mac, second))
             self._offers[request], self._servers[host.mac] = (host.mac, second), server
             first = self._servers.get(first_mac, server)

@@ -19,7 +19,7 @@ from peewit.detect.recent import Recent
 from peewit.detect.verdict import Finding, Host, Verdict
 from peewit.features.extractor import Step
 from peewit.features.tables import NEVER, LastSeen
-from peewit.keys import contains, key_of
+from peewit.keys import contains, distinct, key_of, one_key
 
 OWNER_MEMORY = 4 * 3600  # seconds for which a silent owner is remembered
 DISPUTE_MEMORY = 120
@@ -56,13 +56,15 @@ class ArpCheck:
         self._questions = LastSeen(4096, ANSWER_WAIT, values=1)
         self.tables = [self._owners.table, self._addresses.table, self._questions.table]
         self._claims: Recent[tuple[int, int], _Claim] = Recent(_MOST_DISPUTES)
+        self._claimants = np.empty(0, np.uint64)  # their MACs, and those of some that are forgotten
         self._other_address: Recent[int, int] = Recent(_MOST_DISPUTES)
         self._latest: list[tuple[Column, ...]] = []  # the step's claims: by whom, when, and its address before
         self._spoken = (NEVER, 0)  # in which second, and how many verdicts
 
     def judge(self, step: Step) -> list[Verdict]:
         packets = step.packets
-        at = np.flatnonzero((packets.marks & mark.CLAIM != 0) & (packets.token != 0))
+        at = (packets.marks & mark.CLAIM != 0).nonzero()[0]
+        at = at[packets.token.take(at) != 0]
         self._latest, pieces = [], range(0, len(at), _CLAIMS_AT_ONCE)
         return [verdict for first in pieces for verdict in self._judge(step, at[first : first + _CLAIMS_AT_ONCE])]
 
@@ -82,7 +84,8 @@ class ArpCheck:
         # A second reply in the same moment answers the same question.
         unasked = replies & ((when == NEVER) | ((was_reply != 0) & (when < seconds)))
         # Somebody who passes on a true claim, as a forger does when it tidies up, is not pushing its own.
-        own_voice = (packets.src_mac.take(at) == macs) | (packets.src_mac.take(at) == 0)
+        voices = packets.src_mac.take(at)
+        own_voice = (voices == macs) | (voices == 0)
         aimed = unasked & own_voice & (packets.dst_mac.take(at) & _GROUP_MAC == 0)
         pushed = (unasked | (claimed == asked)) & own_voice
         rivals = np.where((owned != NEVER) & (owners != macs), owners, 0)
@@ -90,10 +93,13 @@ class ArpCheck:
 
         # An announcement matters only if its MAC has a claim to follow up.
         notable = aimed | moved | (rivals != 0)
-        claimants = np.append(np.fromiter(map(itemgetter(1), self._claims), np.uint64), macs[notable])
-        notable[pushed] |= contains(claimants, macs[pushed])
+        if len(self._claimants) > 2 * _MOST_DISPUTES:
+            self._claimants = np.fromiter(map(itemgetter(1), self._claims), np.uint64)
+        self._claimants = distinct(np.concatenate([self._claimants, macs[notable]]))
+        notable[pushed] |= contains(self._claimants, macs[pushed])
+        chosen = notable.nonzero()[0]
         columns = (at, seconds, high, low, macs, rivals, owned, pushed, aimed, moved, old_high, old_low)
-        events = zip(*(column[notable].tolist() for column in columns), strict=True)
+        events = zip(*(column.take(chosen).tolist() for column in columns), strict=True)
         verdicts = []
         for packet, second, upper, lower, mac, rival, owned_at, was_pushed, was_aimed, has_moved, *left in events:
             address = upper << 64 | lower
@@ -152,8 +158,8 @@ class ArpCheck:
 
     def address_of(self, mac: int, vlan: int, second: int) -> int | None:
         """The IPv4 address that the MAC had last claimed by this second of the step, unless it is disputed."""
-        table, [sender] = self._addresses.table, key_of(*np.array([[mac], [vlan], [0]], np.uint64))
-        slot = table.find(int(sender))
+        table, sender = self._addresses.table, one_key(mac, vlan, 0)
+        slot = table.find(sender)
         address = int(table["value1"][slot]) if table["seen"][slot] >= second - OWNER_MEMORY else 0
         for senders, seconds, before in reversed(self._latest):
             if len(later := before[(senders == sender) & (seconds > second)]):

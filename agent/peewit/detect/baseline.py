@@ -1,15 +1,16 @@
 """Judges each inside device's traffic every ten minutes, and flags a device that breaks with its habits."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
 from peewit.addresses import whole
 from peewit.columns import SECOND, Column
 from peewit.decode.packets import ARP
-from peewit.detect.activity import Activity, Places, activities
+from peewit.detect.activity import Activity, Places, Roles, activities, roles_in
 from peewit.detect.habits import MOST_PLACES, PERIOD, Habits, SavedHabits
 from peewit.detect.network import Network
 from peewit.detect.verdict import CERTAIN, Finding, Host, Side, Verdict
@@ -24,6 +25,7 @@ _PEAK_OF = {"bytes_to_new_places": "bytes_uploaded"}
 _HOUR = 3600 // PERIOD
 _LONGEST_GAP = _HOUR  # a longer silence may be a step of the clock, and teaches no more than this
 _MOST_PEERS = 1024
+_MOST_WAITING = 4096  # roles
 _CONFIDENCE = 0.5  # a change of habit is a fact, but as likely a new firmware as an attack
 
 
@@ -67,6 +69,7 @@ class Baselines:
         # A quick filter: true for the top bits of those devices' keys, and their MACs'.
         self._keys: Column | None = None
         self._summaries: dict[int, _Summary] = {}  # by `Activity.key`
+        self._waiting: list[Roles] = []  # of this period, and not yet in those
         self._watched = 0  # periods
         self._period: int | None = None  # the last that had traffic
         self.period_end: int | None = None  # its last second, until it has been judged
@@ -82,23 +85,36 @@ class Baselines:
     def observe(self, context: Context, values: Column) -> Iterator[int]:
         """Takes in the rows of IP traffic. Before those of each period it yields their first second, so that the
         caller can end the period before."""
-        at = (context.rows.protocol != ARP).nonzero()[0]
-        seconds = context.rows.second.take(at)
-        ahead, stop = dict[int, list[Activity]](), 0
-        for start in changes(seconds // PERIOD).nonzero()[0].tolist():
-            yield int(seconds[start])
-            period = int(seconds[start]) // PERIOD
+        seconds = context.rows.second.take((context.rows.protocol != ARP).nonzero()[0])
+        ahead, hour_end = dict[int, list[Activity]](), None
+        for second in seconds[changes(seconds // PERIOD)].tolist():
+            yield second
+            period = second // PERIOD
             if self._period is not None and period > self._period:
                 self._grow_older(min(period - self._period, _LONGEST_GAP))
             self._period, self.period_end = period, (period + 1) * PERIOD - 1
-            if start >= stop:
+            if hour_end is None or second >= hour_end:
                 # No place comes free until the hour ends, so its periods can be summed up in one go.
-                stop = int(seconds.searchsorted((period + _HOUR - self._watched % _HOUR) * PERIOD))
+                hour_end = (period + _HOUR - self._watched % _HOUR) * PERIOD
                 places = Places(self._may_be_tracked, MOST_DEVICES - len(self._habits))
-                ahead = activities(context, values, at[start:stop], self._network, places)
-            for activity in ahead.get(period, ()):
-                if summary := self._summaries.get(activity.key) or self._begin_summary(activity):
-                    summary.add(activity)
+                span = slice(*context.rows.second.searchsorted([second, hour_end]).tolist())
+                self._waiting.append(roles_in(context, values, span, self._network, places))
+                # Summing up costs Python for each device, so it waits unless it decides who gets a place.
+                can_wait = not places.free and seconds[-1] <= self.period_end
+                ahead = {} if can_wait and sum(map(len, self._waiting)) < _MOST_WAITING else self._sum_up()
+            self._add(ahead.get(period, []))
+
+    def _sum_up(self) -> dict[int, list[Activity]]:
+        waiting, self._waiting = self._waiting, []
+        return activities(Roles.join(waiting) if waiting[1:] else waiting[0], self._network) if waiting else {}
+
+    def _add(self, summed: Iterable[Activity]) -> None:
+        for activity in summed:
+            if summary := self._summaries.get(activity.key) or self._begin_summary(activity):
+                summary.add(activity)
+
+    def _catch_up(self) -> None:
+        self._add(chain(*self._sum_up().values()))
 
     def _may_be_tracked(self, keys: Column) -> Column:
         if self._keys is None:
@@ -119,6 +135,7 @@ class Baselines:
 
     def end_period(self, second: int, in_incident: Callable[[int], bool]) -> list[Verdict]:
         """Judges the traffic up to this second, and learns from it."""
+        self._catch_up()
         verdicts = []
         for summary in self._summaries.values():
             habits = self._habits[_device_of(summary.host)]
@@ -177,6 +194,7 @@ class Baselines:
 
     def use_features(self, features: Sequence[str]) -> None:
         if features != self.features:
+            self._catch_up()
             self.features = features
             for summary in self._summaries.values():
                 summary.features = np.zeros(len(features), np.float32)

@@ -41,10 +41,10 @@ class Classifier:
         """The verdicts on a step's rows, given their features."""
         rows = step.context.rows
         # Most rows have nothing at all going on around them, and one score stands for all of those.
-        at = np.arange(len(rows)) if self._doubts_blanks else (np.einsum("rc,rc->r", values, values) != 0).nonzero()[0]
+        at = np.arange(len(rows)) if self._doubts_blanks else (values != 0).any(axis=1).nonzero()[0]
         if not len(at):
             return []
-        probabilities = self._model.score(values.take(at, axis=0))
+        probabilities = self._model.score(np.ascontiguousarray(values.T.take(at, axis=1).T))
         if not len(doubted := self._doubted(probabilities)):
             return []
         at, by_kind = at.take(doubted), self._by_kind(probabilities.take(doubted, axis=0))
@@ -99,7 +99,7 @@ class Classifier:
         votes = np.maximum(context.requests.take(at), 1) if kind == "web" else weights
         # The row that speaks for the rest: of the surest, the one with the most going on.
         surest = at[chances == chances.max()]
-        example = values[surest[values.take(surest, axis=0).sum(axis=1).argmax()]].copy()
+        example = values[surest[values[surest].sum(axis=1).argmax()]].copy()
         return Verdict(
             second=second,
             time=step.end_of(second) + int((rows.packets.time.take(last) - rows.packets.clock.take(last)).max()),

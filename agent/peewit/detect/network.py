@@ -1,29 +1,36 @@
 """What the sensor has learned of the network's shape: what is inside, and which MACs are gateways."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 import numpy as np
 
-from peewit.addresses import IPV4_MAPPED, is_group, subnet, within
+from peewit.addresses import IPV4_MAPPED, subnet, within
 from peewit.columns import Column
 from peewit.decode.packets import ARP
 from peewit.detect.verdict import Host
 from peewit.features.context import Context
 from peewit.features.tables import NEVER, Table
-from peewit.keys import Groups, key_of
+from peewit.keys import Groups, key_of, one_key
 
 PRIVATE = [ip_network(text) for text in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7", "fe80::/10")]
-_UNCONFIGURED = [ip_network("0.0.0.0/8"), ip_network("169.254.0.0/16")]
+_NO_HOSTS = [ip_network(text) for text in ("0.0.0.0/8", "169.254.0.0/16", "224.0.0.0/4")]  # or none configured
+_BROADCAST = IPV4_MAPPED | 0xFFFFFFFF
 _GROUP_MAC = 1 << 40
 _MOST_MACS, _MOST_SUBNETS = 8192, 64
 _NOT_YET = 1 << 62
 
 
-@lru_cache(maxsize=256)
-def _key_of_mac(mac: int) -> int:
-    return int(key_of(np.array([mac], np.uint64))[0])
+def _blocks(networks: Sequence[IPv4Network | IPv6Network]) -> Column:
+    """For each IPv4 /16, whether it lies in one of these networks, none of which is smaller."""
+    table = np.zeros(1 << 16, bool)
+    for network in networks:
+        if network.version == 4:
+            table[int(network.network_address) >> 16 : (int(network.broadcast_address) >> 16) + 1] = True
+    return table
+
+
+_IS_PRIVATE, _IS_NO_HOST = _blocks(PRIVATE), _blocks(_NO_HOSTS)
 
 
 class Network:
@@ -46,10 +53,10 @@ class Network:
         is_ipv4 = (rows.highs[0] == 0) & (rows.lows[0] >= IPV4_MAPPED)  # a device that joins sends from `::`
         at = np.flatnonzero(context.is_new & (rows.protocol != ARP) & is_ipv4)
         low, mac = (np.column_stack([end.take(at) for end in ends]).ravel() for ends in (rows.lows, rows.macs))
-        high = np.zeros_like(low)
-        private = within(high, low, PRIVATE[:3])
-        beyond = ~private & private.reshape(-1, 2)[:, ::-1].ravel()
-        real = (mac != 0) & (mac & _GROUP_MAC == 0) & ~is_group(high, low) & ~within(high, low, _UNCONFIGURED)
+        block = low.view(np.int64) >> 16 & 0xFFFF
+        private = _IS_PRIVATE.take(block)
+        beyond = ~private & private.view(np.uint16).byteswap().view(bool)  # the other end's
+        real = (mac != 0) & (mac & _GROUP_MAC == 0) & ~_IS_NO_HOST.take(block) & (low != _BROADCAST)
         ends = np.flatnonzero(real)
         macs, table = Groups(key_of(mac.take(ends))), self.table
         ends = ends.take(macs.order)
@@ -89,7 +96,7 @@ class Network:
 
     def routes(self, host: Host, second: int) -> bool:
         """Whether by this second the host's MAC had carried the traffic of other subnets than the host's."""
-        slot = self.table.find(_key_of_mac(host.mac))
+        slot = self.table.find(one_key(host.mac))
         if not slot or self.table["since"][slot] > second:
             return False
         if self.table["routes_from"][slot] <= second:

@@ -292,8 +292,8 @@ CATALOGUE = {feature.name: feature for feature in _FEATURES}
 
 
 def compute(context: Context, names: Sequence[str]) -> Column:
-    """These features of each row, as a float32 matrix."""
-    values = np.empty((len(context.rows), len(names)), np.float32)
+    """These features of each row, as a float32 matrix that is stored a column at a time."""
+    values = np.empty((len(context.rows), len(names)), np.float32, order="F")
     for column, name in enumerate(names):
         values[:, column] = CATALOGUE[name].compute(context)
     return values

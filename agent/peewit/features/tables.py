@@ -50,9 +50,9 @@ class Table:
             self["key"][places] = keys.take(new)
         return slots
 
-    def find(self, key: int) -> int:
+    def find(self, key: np.uint64) -> int:
         """The key's slot, or 0."""
-        slot = int(self["key"].searchsorted(np.uint64(key), side="right")) - 1
+        slot = int(self["key"].searchsorted(key, side="right")) - 1
         return slot if self["key"][slot] == key else 0
 
     def trim(self, now: int, share: float) -> None:

@@ -18,6 +18,7 @@ class Crowd:
 
     def __init__(self) -> None:
         self.count = 0
+        self.main: Host | None = None  # the host that accounts for most of the packets, if one does
         self._hosts: dict[object, Host] = {}
         self._packets: Counter[object] = Counter()
 
@@ -34,14 +35,8 @@ class Crowd:
                     continue
                 self._hosts[name] = host
             self._packets[name] += packets
-
-    @property
-    def main(self) -> Host | None:
-        """The host that accounts for most of the packets, if one does."""
-        for name, packets in self._packets.most_common(1):
-            if packets * 2 > self._packets.total():
-                return self._hosts.get(name)
-        return None
+        busiest = max(self._packets, key=self._packets.__getitem__, default=None)
+        self.main = self._hosts.get(busiest) if self._packets[busiest] * 2 > self._packets.total() else None
 
 
 @dataclass(eq=False)
@@ -89,7 +84,7 @@ class Incident:
 
     @property
     def protocol(self) -> str | None:
-        return self.protocols.most_common(1)[0][0]
+        return max(self.protocols, key=self.protocols.__getitem__)
 
     @property
     def port(self) -> int | None:

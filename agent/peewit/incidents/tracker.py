@@ -255,7 +255,7 @@ def _same_attacker(one: Incident, other: Incident) -> bool:
     if first is None or second is None:
         return False
     # A sweep beyond the link, or from a second address, makes the same MAC ask for its neighbours.
-    on_link = "arp" in (one.protocol, other.protocol) and first.mac == second.mac != 0
+    on_link = first.mac == second.mac != 0 and "arp" in (one.protocol, other.protocol)
     return on_link or first.address == second.address is not None
 
 
