@@ -34,10 +34,12 @@ class Pcap:
         starts, stop = walk(data, begin, end, self._layout, self._guess)
         heads = gather(data, starts, self._header + OPENING)
         seconds, fraction, captured, length = self._fields(heads)
-        # A header of zeros is what a power cut leaves, and would otherwise read as endless empty packets.
-        damaged = (captured > LARGEST_PACKET) | ((seconds | fraction | captured | length) == 0)
-        damaged |= (seconds == self._magic) & (captured == 0)  # another file's header
-        good = int(damaged.argmax()) if damaged.any() else len(starts)
+        good = len(starts)
+        if np.count_nonzero(captured - np.uint32(1) >= LARGEST_PACKET):  # zero wraps around
+            # A header of zeros is what a power cut leaves, and would otherwise read as endless empty packets.
+            damaged = (captured > LARGEST_PACKET) | ((seconds | fraction | captured | length) == 0)
+            damaged |= (seconds == self._magic) & (captured == 0)  # another file's header
+            good = int(damaged.argmax()) if damaged.any() else good
         if good:
             time = np.multiply(seconds[:good], SECOND, dtype=np.int64)
             time += np.multiply(fraction[:good], self._tick, dtype=np.int64)

@@ -66,9 +66,12 @@ def _mark_requests(payloads: Payloads, rows: Column, found: Marks) -> None:
         found.token[rows] = read[:, 1]
 
 
-def mark_lone_forms(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:
-    """Many clients send a form in a packet of its own, after the headers. `rows` begin with `FORM_INITIALS`."""
-    rows = rows[_WEB_PORTS.take(packets.dst_port.take(rows))]
+def may_be_forms(packets: Packets, rows: Column, openings: Column) -> Column:
+    return FORM_INITIALS.take(openings & 0xFF) & _WEB_PORTS.take(packets.dst_port.take(rows))
+
+
+def mark_lone_forms(payloads: Payloads, rows: Column, found: Marks) -> None:
+    """Many clients send a form in a packet of its own, after the headers."""
     for row, body in zip(rows.tolist(), whole_heads(payloads, rows), strict=True):
         marks, credentials = _read_form(body)
         found.marks[row] |= marks

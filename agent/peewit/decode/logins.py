@@ -55,9 +55,13 @@ def mark_plain_logins(packets: Packets, rows: Column, openings: Column, found: M
     found.marks[rows[long_banners & (ports == _SSH_PORT)]] |= mark.LOGIN_TRY
 
 
+def on_login_ports(packets: Packets, rows: Column) -> Column:
+    """Those of these TCP payloads that `mark_logins_by_port` can learn something from."""
+    wanted: Column = rows[_WORDED.take(packets.src_port.take(rows)) | (packets.dst_port.take(rows) <= _SSH_PORT)]
+    return wanted
+
+
 def mark_logins_by_port(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:
-    """`rows` are TCP payloads."""
-    rows = rows[_WORDED.take(packets.src_port.take(rows)) | (packets.dst_port.take(rows) <= _SSH_PORT)]
     if not len(rows):
         return
     to_ftp = rows[packets.dst_port.take(rows) == _FTP_PORT]

@@ -27,6 +27,8 @@ def mark_neighbour_discovery(packets: Packets, payloads: Payloads, icmp6: Column
     """Rewrites IPv6 neighbour discovery as the ARP that it stands for, so that one logic serves both."""
     kinds = packets.flags.take(icmp6)
     rows = icmp6[((kinds == _SOLICITATION) | (kinds == _ADVERTISEMENT)) & (payloads.captured.take(icmp6) >= 16)]
+    if not len(rows):
+        return
     body = heads(payloads, rows, 24).view(">u8")
     asks = packets.flags.take(rows) == _SOLICITATION
     packets.dst_high[rows[asks]], packets.dst_low[rows[asks]] = body[asks, 0], body[asks, 1]
@@ -41,15 +43,15 @@ def mark_neighbour_discovery(packets: Packets, payloads: Payloads, icmp6: Column
 def _mark_claims(packets: Packets, rows: Column, nameless: Column, found: Marks) -> None:
     found.marks[rows[~nameless]] |= mark.CLAIM
     # Devices that check whether an address is free all send from the zero address; their MACs tell them apart.
-    rows = rows[nameless]
-    packets.src_high[rows], packets.src_low[rows] = NO_ADDRESS, found.token.take(rows)
+    if len(rows := rows[nameless]):
+        packets.src_high[rows], packets.src_low[rows] = NO_ADDRESS, found.token.take(rows)
 
 
 def mark_dhcp_offers(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:
     """`rows` go from the DHCP server's port to the client's."""
     texts = heads(payloads, rows, _DHCP_BYTES)
     offers = (texts[:, 0] == 2) & texts[:, 16:20].any(axis=1)  # a reply that gives an address
-    rows, messages = rows[offers], list(map(bytes, texts[offers]))
+    rows, messages = rows[offers], texts[offers].view(f"V{_DHCP_BYTES}").ravel().tolist()
     found.marks[rows] |= mark.DHCP_OFFER
     found.token[rows] = [crc32(message[28:34]) << 32 | int.from_bytes(message[4:8]) for message in messages]
     packets.ack[rows] = [_settings(message[_DHCP_OPTIONS:]) for message in messages]

@@ -38,6 +38,10 @@ IPV6_HEADER = header(
 )
 EXTENSION_HEADER = header(4, protocol=(0, "u1"), size=(1, "u1"), fragment=(2, ">u2"))
 HOP_BY_HOP, ROUTING, FRAGMENT, AUTHENTICATION, DESTINATION = 0, 43, 44, 51, 60
+_IS_EXTENSION = np.zeros(256, bool)
+_IS_EXTENSION[[HOP_BY_HOP, ROUTING, FRAGMENT, AUTHENTICATION, DESTINATION]] = True
+_SIZE_UNIT = np.full(256, 8, np.int32)  # in which each states its size beyond the first eight bytes
+_SIZE_UNIT[[FRAGMENT, AUTHENTICATION]] = 0, 4
 ARP_HEADER = header(28, form=(2, ">u4"), operation=(7, "u1"), src=(14, ">u4"), dst=(24, ">u4"))
 ARP_FOR_IPV4 = 0x0800_06_04  # protocol, and the sizes of both kinds of address
 TRANSPORT_HEADER = header(
@@ -66,13 +70,13 @@ def read_packets(data: Column, layer: Layer, time: Column) -> tuple[Packets, Col
         _ipv6(data, layer, is_ipv6, packets, present[is_ipv6], on_wire[is_ipv6])
     if is_arp is not None:
         packets.protocol[is_arp] = ARP
+        packets.header_length[is_arp] = packets.payload_length[is_arp] = 20  # as most, which costs nothing below
     # Until here `header_length` covers IP alone, and `payload_length` is the whole packet's length.
     np.minimum(present, packets.payload_length, out=present)
     _transport(data, layer.at, fields["transport"], packets, present)
     packets.payload_length -= packets.header_length
     skipped = np.minimum(packets.header_length, present)
-    start, captured = skipped.astype(np.intp), present - skipped
-    start += layer.at
+    start, captured = layer.at + skipped, present - skipped
     if is_arp is not None:
         _arp(data, layer, is_arp, packets)
         start[is_arp], captured[is_arp] = layer.at[is_arp], ARP_HEADER.itemsize
@@ -123,7 +127,8 @@ def _mapped(address: Column) -> Column:
 
 def _length(stated: Column, on_wire: Column, unset: int) -> Column:
     """Segmentation offload and jumbograms leave the length unset. One beyond the wire's is a lie."""
-    np.copyto(stated, on_wire, where=stated == unset)
+    rows = (stated == unset).nonzero()[0]
+    stated[rows] = on_wire.take(rows)
     return np.minimum(stated, on_wire, out=stated)
 
 
@@ -138,17 +143,10 @@ def _ipv6(data: Column, layer: Layer, rows: Column | slice, packets: Packets, pr
     bad = (present < 40) | (fields["version"] >> 4 != 6)
     if bad.any():
         layer.kind[rows] = np.where(present < 40, CUT_SHORT, np.where(bad, MALFORMED, IPV6))
-    extended = np.flatnonzero(_is_extension(protocol) & ~bad)
+    extended = (_IS_EXTENSION.take(protocol) & ~bad).nonzero()[0]
     if len(extended):
         readable = np.minimum(present[extended], length[extended])
         _extensions(data, layer, extended if isinstance(rows, slice) else rows[extended], packets, readable)
-
-
-def _is_extension(protocol: Column) -> Column:
-    result = protocol == HOP_BY_HOP
-    for other in (ROUTING, FRAGMENT, AUTHENTICATION, DESTINATION):
-        result |= protocol == other
-    return result
 
 
 def _extensions(data: Column, layer: Layer, rows: Column, packets: Packets, readable: Column) -> None:
@@ -157,15 +155,15 @@ def _extensions(data: Column, layer: Layer, rows: Column, packets: Packets, read
         captured = packets.header_length[rows] + EXTENSION_HEADER.itemsize <= readable
         rows, readable = rows[captured], readable[captured]
         fields = read(data, layer.at[rows] + packets.header_length[rows], EXTENSION_HEADER)
-        this, units = packets.protocol[rows], fields["size"].astype(np.int32)
-        size = np.where(this == FRAGMENT, 8, np.where(this == AUTHENTICATION, units * 4 + 8, units * 8 + 8))
-        packets.header_length[rows] += size
+        this, more = packets.protocol[rows], _IS_EXTENSION.take(fields["protocol"])
+        packets.header_length[rows] += _SIZE_UNIT.take(this) * fields["size"] + 8
         packets.protocol[rows] = fields["protocol"]
-        place = np.where(this == FRAGMENT, fields["fragment"], 0)
-        later = place >> 3 != 0
-        packets.fragment[rows[place & 1 != 0]] = FIRST_FRAGMENT
-        packets.fragment[rows[later]] = LATER_FRAGMENT
-        more = _is_extension(fields["protocol"]) & ~later
+        if FRAGMENT in this:
+            place = np.where(this == FRAGMENT, fields["fragment"], 0)
+            later = place >> 3 != 0
+            packets.fragment[rows[place & 1 != 0]] = FIRST_FRAGMENT
+            packets.fragment[rows[later]] = LATER_FRAGMENT
+            more &= ~later
         rows, readable = rows[more], readable[more]
         if not len(rows):
             return

@@ -8,6 +8,7 @@ import numpy as np
 
 from peewit.columns import SECOND, Column
 from peewit.decode.application import ApplicationReader
+from peewit.decode.excerpts import Excerpts
 from peewit.decode.marks import NOTED, Marks
 from peewit.decode.mqtt.notes import Note
 from peewit.decode.packets import Packets, Payloads
@@ -15,7 +16,7 @@ from peewit.features.clock import Clock
 from peewit.features.context import Context, Memory
 from peewit.features.flows import Flows
 from peewit.features.grouping import Grouped, group
-from peewit.features.observed import Observed, observe
+from peewit.features.observed import Observed, join_quoted_flows, observe
 from peewit.features.windows import Stretch, Windows
 
 
@@ -41,6 +42,7 @@ class Extractor:
         self.table_share = 1.0  # of each table's capacity
         self._application = ApplicationReader(mqtt_ports)
         self.mqtt = self._application.mqtt
+        self._excerpts = Excerpts()
         self._windows = Windows()
         self._flows = Flows()
         self._memory = Memory()
@@ -51,9 +53,24 @@ class Extractor:
     ) -> Iterator[Step]:
         """Without `marks`, they are read from the payloads. If `more` follow at once, it waits for a whole round."""
         if len(packets):
-            marks = marks or self._application.read(packets, payloads)
+            marks, wanted = (marks, None) if marks else self._application.skim(packets, payloads)
+            if wanted is None or not self._excerpts.has_room(len(wanted)):
+                self._read_excerpts()
             self._windows.add(observe(packets, payloads, marks, self.clock.advance(packets.time)))
+            if wanted is not None and self._excerpts.has_room(len(wanted)):
+                self._excerpts.keep(payloads, wanted)
+            elif wanted is not None:
+                self._read_closely(payloads, wanted)
         return self._steps(self.second - 1, whole_rounds_only=more)
+
+    def _read_excerpts(self) -> None:
+        if self._excerpts.packets:
+            self._read_closely(*self._excerpts.take())
+
+    def _read_closely(self, payloads: Payloads, rows: Column) -> None:
+        packets = self._windows.latest(len(payloads.start))
+        self._application.read_closely(packets, payloads, rows, packets)
+        join_quoted_flows(packets, payloads, rows)
 
     def tick(self, now: int) -> Iterator[Step]:
         """Completes the windows that end by this time, though no packet has come to say so."""
@@ -69,6 +86,7 @@ class Extractor:
 
     def _steps(self, through: int, whole_rounds_only: bool = False) -> Iterator[Step]:
         while stretch := self._windows.next(through, whole_rounds_only):
+            self._read_excerpts()
             stretch, grouped = self._group(stretch)
             yield self._step(stretch, grouped)
             if stretch.ends_round:

@@ -64,14 +64,10 @@ def observe(packets: Packets, payloads: Payloads, marks: Marks, clock: Column) -
     source, destination = folded(packets.src_high, packets.src_low), folded(packets.dst_high, packets.dst_low)
     flow, side = _flow_key(source, packets.src_port, destination, packets.dst_port, packets.protocol)
     part = _PARTS.take(packets.protocol.astype(np.uint32) << 8 | packets.flags)
-    errors = ((part & (REFUSE | EXCUSED) != 0) & (packets.protocol != TCP)).nonzero()[0]
     if len(odd := (part == ODD).nonzero()[0]):
         part[odd[_lost_its_flags(packets, payloads, odd)]] = PLAIN | EXCUSED
     part |= (packets.payload_length > 0).view(np.uint8) * (part & PLAIN) * np.uint8(DATA // PLAIN)
-    observed = Observed(**vars(packets), **vars(marks), clock=clock, flow=flow, side=side, part=part)
-    if len(errors):
-        _join_quoted_flows(observed, payloads, errors, destination)
-    return observed
+    return Observed(**vars(packets), **vars(marks), clock=clock, flow=flow, side=side, part=part)
 
 
 def _lost_its_flags(packets: Packets, payloads: Payloads, rows: Column) -> Column:
@@ -90,8 +86,11 @@ def _flow_key(
     return key_of(np.minimum(one, other), np.maximum(one, other)), one < other
 
 
-def _join_quoted_flows(observed: Observed, payloads: Payloads, errors: Column, recipients: Column) -> None:
-    """An ICMP error answers the packet that it quotes, so it belongs to that packet's flow."""
+def join_quoted_flows(observed: Observed, payloads: Payloads, rows: Column) -> None:
+    """An ICMP error among these rows answers the packet that it quotes, so it belongs to that packet's flow."""
+    errors = rows[(observed.part.take(rows) & (REFUSE | EXCUSED) != 0) & (observed.protocol.take(rows) != TCP)]
+    if not len(errors):
+        return
     quoted = payloads.head(errors, 40)
     ipv4 = observed.protocol.take(errors) == ICMP
     header_length = np.where(ipv4, (quoted[:, 0] & 15) * 4, 40)
@@ -102,7 +101,6 @@ def _join_quoted_flows(observed: Observed, payloads: Payloads, errors: Column, r
     ports = gather(payloads.data, payloads.start.take(errors) + header_length, 4).view(">u2").astype(np.uint16)
     ports[(protocol != TCP) & (protocol != UDP)] = 0
     flow, side = _flow_key(destination, ports[:, 1], source, ports[:, 0], protocol)
-    genuine = (source == recipients.take(errors)) & (
-        payloads.captured.take(errors) >= np.maximum(header_length, 20) + 4
-    )
+    genuine = source == folded(observed.dst_high.take(errors), observed.dst_low.take(errors))
+    genuine &= payloads.captured.take(errors) >= np.maximum(header_length, 20) + 4
     observed.flow[errors[genuine]], observed.side[errors[genuine]] = flow[genuine], side[genuine]

@@ -50,6 +50,11 @@ class Windows:
         self._begin, self._end = held, held + waiting + len(packets)
         self._buffer.put(held + waiting, packets)
 
+    def latest(self, count: int) -> Observed:
+        """The packets that were added last."""
+        assert self._buffer is not None
+        return self._buffer[self._end - count : self._end]
+
     def next(self, through: int, whole_rounds_only: bool) -> Stretch | None:
         """What can be handed out, given that no more packets will come for the seconds up to `through`."""
         if self._buffer is None:
