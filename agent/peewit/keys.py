@@ -9,6 +9,7 @@ from peewit.columns import Column
 
 # Secret, so that nobody can craft traffic whose keys collide. No result may depend on the order of keys.
 _MULTIPLIERS = np.frombuffer(os.urandom(64), np.uint64) | np.uint64(1)
+_MOST_BUCKET_BITS = 18
 
 
 def key_of(*fields: Column) -> Column:
@@ -46,6 +47,23 @@ def contains(known: Column, values: Column) -> Column:
     """`np.isin`, without its cost for each call."""
     known = np.sort(known)
     return known.take(known.searchsorted(values), mode="clip") == values if len(known) else np.zeros(len(values), bool)
+
+
+def matches(keys: Column, wanted: Column) -> tuple[Column, Column]:
+    """Where the keys are one of some distinct, sorted ones, and which. It is several times faster than searching."""
+    bits = min(len(wanted).bit_length() + 3, _MOST_BUCKET_BITS)
+    shift, shared = np.uint64(64 - bits), len(wanted) + 1
+    buckets = (wanted >> shift).view(np.intp)
+    holders = np.zeros(1 << bits, np.min_scalar_type(shared))
+    holders[buckets] = np.arange(1, shared, dtype=holders.dtype)
+    holders[buckets[1:][buckets[1:] == buckets[:-1]]] = shared
+    holders = holders.take((keys >> shift).view(np.intp))
+    at = (holders != 0).nonzero()[0]
+    keys, places = keys.take(at), holders.take(at).astype(np.intp) - 1
+    unsure = (places == len(wanted)).nonzero()[0]
+    places[unsure] = wanted[:-1].searchsorted(keys.take(unsure))
+    same = (wanted.take(places) == keys).nonzero()[0]
+    return at.take(same), places.take(same)
 
 
 class Spans:

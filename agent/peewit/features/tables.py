@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from peewit.columns import Column
-from peewit.keys import Groups, Spans, changes, running_total
+from peewit.keys import Groups, Spans, changes, matches, running_total
 
 NEVER = -(1 << 40)  # the second at which an unknown key was last seen
 _FEW = 512  # entries
 
 
 class Table:
-    """Entries as rows of NumPy columns, sorted by key. Slot 0 is a blank that no key has.
+    """Entries as rows of NumPy columns, oldest first. Slot 0 is a blank that no key has, as are those after the last.
 
     It only forgets in `trim`, which the caller runs at points fixed by the traffic, so that what is remembered does
     not depend on how the traffic was batched.
@@ -26,53 +26,53 @@ class Table:
         self.capacity, self.lifetime, self._worth_keeping = capacity, lifetime, worth_keeping
         self.forgotten = 0  # entries dropped before their time
         self._columns = {name: np.zeros(1, kind) for name, kind in {"key": "u8", "seen": "i8", **columns}.items()}
+        self._end = 1
         self["seen"][0] = NEVER
 
     def __len__(self) -> int:
-        return len(self["key"]) - 1
+        return self._end - 1
 
     def __getitem__(self, name: str) -> Column:
         return self._columns[name]
 
     def slots(self, keys: Column) -> Column:
-        """The slot of each of these distinct, sorted keys, until the next call. A new one starts as the blank."""
-        slots = self["key"][1:].searchsorted(keys) + 1
-        is_new = (self["key"].take(slots, mode="clip") != keys) | (slots > len(self))
-        new = is_new.nonzero()[0]
-        if len(new):
-            slots += is_new.cumsum() - is_new
-            places = slots.take(new)
-            sources = np.ones(len(self) + 1 + len(new), np.intp)
-            sources[0] = sources[places] = 0
-            sources.cumsum(out=sources)
-            sources[places] = 0
-            self._keep(sources)
-            self["key"][places] = keys.take(new)
+        """The slot of each of these distinct, sorted keys, until the next `trim`. A new one starts as the blank."""
+        slots = np.zeros(len(keys), np.intp)
+        entries, places = matches(self["key"][1 : self._end], keys)
+        slots[places] = entries + 1
+        if len(new := (slots == 0).nonzero()[0]):
+            first, end = self._end, self._end + len(new)
+            if end > len(self["key"]):
+                self._keep(np.arange(first), end + end // 4)
+            slots[new], self["key"][first:end], self._end = np.arange(first, end), keys.take(new), end
         return slots
 
     def find(self, key: np.uint64) -> int:
         """The key's slot, or 0."""
-        slot = int(self["key"].searchsorted(key, side="right")) - 1
-        return slot if self["key"][slot] == key else 0
+        return int((self["key"] == key).argmax())
 
     def trim(self, now: int, share: float) -> None:
         """Comes back under `share` of the capacity: forgets the expired, then the worthless, then the oldest."""
         capacity = int(self.capacity * share)
+        if len(self) <= min(capacity, _FEW):
+            return
         alive = self["seen"] >= now - self.lifetime
-        # Every insertion copies the whole table, so one that is mostly expired is worth clearing early.
+        # Every lookup passes over the whole table, so one that is mostly expired is worth clearing early.
         if len(self) <= min(capacity, 2 * int(np.count_nonzero(alive)) + _FEW):
             return
-        keep = alive.nonzero()[0]
-        if (excess := len(keep) - capacity * 3 // 4) > 0:
-            rank = (self["seen"] + self._worth_keeping(self) * (self.lifetime + 1)).take(keep)
-            kept = keep.take((rank > np.partition(rank, excess - 1)[excess - 1]).nonzero()[0])
-            self.forgotten += len(keep) - len(kept)
-            keep = kept
-        self._keep(np.append(0, keep))
+        if (excess := np.count_nonzero(alive) - capacity * 3 // 4) > 0:
+            rank = self["seen"] + self._worth_keeping(self) * (self.lifetime + 1)
+            worthy = rank > np.partition(rank[alive], excess - 1)[excess - 1]
+            self.forgotten += int(np.count_nonzero(alive > worthy))
+            alive &= worthy
+        alive[0] = True
+        self._keep(alive.nonzero()[0], min(len(alive), capacity + capacity // 3))
 
-    def _keep(self, slots: Column) -> None:
+    def _keep(self, slots: Column, room: int) -> None:
+        sources = np.zeros(max(room, len(slots)), np.intp)
+        sources[: len(slots)], self._end = slots, len(slots)
         for name, column in self._columns.items():
-            self._columns[name] = column.take(slots, axis=0)
+            self._columns[name] = column.take(sources)
 
 
 class LastSeen:
