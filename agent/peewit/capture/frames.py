@@ -1,6 +1,7 @@
 """What every source yields."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -53,5 +54,15 @@ def keep_freed_memory() -> None:
 
 def gather(data: Column, offsets: Column, width: int) -> Column:
     """`width` bytes from each offset, as a uint8 matrix."""
-    records: Column = np.ndarray((len(data) - width + 1,), f"V{width}", data, strides=(1,))
-    return records[offsets].view(np.uint8).reshape(len(offsets), width)
+    return np.ndarray((len(offsets), width), np.uint8, records(data, offsets, width))
+
+
+def records(data: Column, offsets: Column, width: int) -> Column:
+    """`width` bytes from each offset, as one item."""
+    every: Column = np.ndarray(len(data) - width + 1, _item(width), data, 0, 1)
+    return every[offsets]
+
+
+@cache
+def _item(width: int) -> np.dtype[np.void]:
+    return np.dtype((np.void, width))

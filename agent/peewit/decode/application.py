@@ -87,7 +87,9 @@ def _skim_udp(packets: Packets, payloads: Payloads, udp: Column, found: Marks) -
     source, destination = packets.src_port.take(rows), packets.dst_port.take(rows)
     if len(dns := ((source == _DNS) | (destination == _DNS)).nonzero()[0]):
         _mark_dns(packets, payloads, rows.take(dns), words[:, 0].take(dns), found)
-    wanted: Column = rows[(destination == logins.SNMP_PORT) | ((source == _DHCP_SERVER) & (destination == _DHCP_CLIENT))]
+    wanted: Column = rows[
+        (destination == logins.SNMP_PORT) | ((source == _DHCP_SERVER) & (destination == _DHCP_CLIENT))
+    ]
     return wanted
 
 

@@ -17,6 +17,7 @@ _METHODS = [word(name) for name in (b"GET ", b"POST", b"HEAD", b"PUT ", b"OPTI",
 _REPLIES = [word(b"HTTP"), word(b"RTSP")]
 OPENINGS = _METHODS + _REPLIES
 _LINE_BYTES = 256
+_UNSEEN = -1  # credentials that were cut off: the sequence number stands in, so that every try counts as new
 _WEB_PORTS = port_set(80, 81, 3000, 5000, 8000, 8008, 8080, 8081, 8123, 8888)
 
 _INJECTION = re.compile(
@@ -60,10 +61,10 @@ def _mark_replies(payloads: Payloads, rows: Column, found: Marks) -> None:
 
 def _mark_requests(payloads: Payloads, rows: Column, found: Marks) -> None:
     if len(rows):
-        seqs = (found.token.take(rows) >> np.uint64(32)).tolist()
-        read = np.array(list(map(_read_request, whole_heads(payloads, rows), seqs)), np.uint64)
-        found.marks[rows] |= read[:, 0].astype(np.uint16)
-        found.token[rows] = read[:, 1]
+        marks, credentials, paths = np.array(list(zip(*map(_read_request, whole_heads(payloads, rows)), strict=True)))
+        found.marks[rows] |= marks.astype(np.uint16)
+        seqs = found.token.take(rows).view(np.int64) >> 32
+        found.token[rows] = np.where(credentials == _UNSEEN, seqs, credentials) << 32 | paths
 
 
 def may_be_forms(packets: Packets, rows: Column, openings: Column) -> Column:
@@ -80,12 +81,13 @@ def mark_lone_forms(payloads: Payloads, rows: Column, found: Marks) -> None:
             found.token[row] = crc32(credentials) << 32
 
 
-def _read_request(request: bytes, seq: int) -> tuple[int, int]:
-    """Its marks, and a digest of its credentials above one of its path."""
+@lru_cache(maxsize=1024)  # devices poll with the same words
+def _read_request(request: bytes) -> tuple[int, int, int]:
+    """Its marks, a digest of its credentials, and one of its path."""
     head, ended, body = request.partition(b"\r\n\r\n")
     marks, path, credentials, is_login_page = _read_request_line(head[:_LINE_BYTES].partition(b"\r")[0])
     if not marks:
-        return 0, seq << 32
+        return 0, _UNSEEN, 0
     if b"${jndi" in head or b": () {" in head:  # Log4Shell and Shellshock come in headers
         marks |= mark.INJECTION
     if body:
@@ -96,11 +98,9 @@ def _read_request(request: bytes, seq: int) -> tuple[int, int]:
         credentials += secret[1] if secret else b""  # other schemes differ each time, whatever the password
     elif ended and not credentials and not (is_login_page and len(request) == KEPT_BYTES):
         credentials = b"none"  # asking without a password, again and again, is not guessing
-    if is_login_page and not credentials:
-        credentials = b"%d" % seq  # cut off, so every try counts as new
-    if credentials and not marks & mark.INJECTION:
+    if (credentials or is_login_page) and not marks & mark.INJECTION:
         marks |= mark.LOGIN_TRY
-    return marks, crc32(credentials) << 32 | path
+    return marks, _UNSEEN if is_login_page and not credentials else crc32(credentials), path
 
 
 @lru_cache(maxsize=2048)

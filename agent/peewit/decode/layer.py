@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from peewit.capture.frames import gather
+from peewit.capture.frames import records
 from peewit.columns import Column, Columns
 
 # What comes next in a frame is named by its EtherType. Values up to 1500 are lengths on the wire, so free for our use.
@@ -37,7 +37,7 @@ class Layer(Columns):
 
 def read(data: Column, offsets: Column, layout: np.dtype[np.void]) -> Column:
     """The header at each offset, as a structured array."""
-    return gather(data, offsets, layout.itemsize).view(layout)[:, 0]
+    return np.ndarray(len(offsets), layout, records(data, offsets, layout.itemsize))
 
 
 def header(size: int, /, **fields: tuple[int, str]) -> np.dtype[np.void]:

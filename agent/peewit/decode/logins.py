@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass
 from zlib import crc32
 
-import numpy as np
-
 from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import Marks, port_set
@@ -118,7 +116,7 @@ class SshLogins:
         banners = banners[packets.src_port[banners] < packets.dst_port[banners]]
         ports = {_SSH_PORT, *packets.src_port[banners].tolist(), *(connection[2] for connection in self._logins)}
         served = packets.src_port == _SSH_PORT if len(ports) == 1 else port_set(*ports).take(packets.src_port)
-        rows = np.flatnonzero(served & tcp)
+        rows = (served & tcp).nonzero()[0]
         if not len(rows):
             return
         sizes = packets.payload_length.take(rows)

@@ -36,7 +36,7 @@ class RareLinks:
         rare = np.isin(frames.link, list(DISSECTORS))
         for link, count in zip(*np.unique(frames.link[unknown & ~rare], return_counts=True), strict=True):
             reasons[f"link type {link}"] = int(count)
-        rows = np.flatnonzero(rare)
+        rows = rare.nonzero()[0]
         for row, second in zip(rows.tolist(), (frames.time[rows] // SECOND).tolist(), strict=True):
             self._second, self._spent = second, self._spent + 1 if second == self._second else 1
             link = int(frames.link[row])

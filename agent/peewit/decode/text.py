@@ -37,7 +37,7 @@ def whole_heads(payloads: Payloads, rows: Column) -> Iterator[bytes]:
     """All that may be read of each of these payloads."""
     data, starts = payloads.data.data, payloads.start.take(rows)
     stops = starts + np.minimum(payloads.captured.take(rows), KEPT_BYTES)
-    return (data[start:stop].tobytes() for start, stop in zip(starts.tolist(), stops.tolist(), strict=True))
+    return map(memoryview.tobytes, map(data.__getitem__, map(slice, starts.tolist(), stops.tolist())))
 
 
 def _masked(matrix: Column, lengths: Column) -> Column:

@@ -24,7 +24,7 @@ def open_tunnels(packets: Packets, payloads: Payloads) -> tuple[Column, Layer] |
     likely &= packets.fragment == WHOLE
     if not likely.any():
         return None
-    rows = np.flatnonzero(likely)
+    rows = likely.nonzero()[0]
     protocol, port, at, captured = protocol[rows], port[rows], payloads.start[rows], payloads.captured[rows]
     fields = read(payloads.data, at, TUNNEL_HEADER)
     flags, named = fields["flags"], ethertype(fields["type"]).astype(int)
@@ -68,11 +68,11 @@ class ProvenTunnels:
         real = packets.protocol.take(rows) != GRE
         if real.all():
             return real
-        gre = np.flatnonzero(~real)
+        gre = (~real).nonzero()[0]
         ends = packets.src_low.take(rows[gre]) * packets.dst_low.take(rows[gre])  # the same in both directions
         tunnels, tunnel = np.unique(ends, return_inverse=True)
         proven_at = np.where([one in self._ends for one in tunnels.tolist()], 0, len(rows))
-        proofs = np.flatnonzero(inner_protocol.take(gre) != UDP)
+        proofs = (inner_protocol.take(gre) != UDP).nonzero()[0]
         np.minimum.at(proven_at, tunnel[proofs], gre[proofs])
         real[gre] = gre >= proven_at[tunnel]
         self._ends.update(tunnels[proven_at < len(rows)][: max(MOST_GRE_TUNNELS - len(self._ends), 0)].tolist())

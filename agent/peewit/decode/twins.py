@@ -64,7 +64,7 @@ def _maybe_among(key: Column, wanted: Column) -> Column:
         return np.empty(0, np.intp)
     table = np.zeros(1 << 16, bool)
     table[wanted * MIX32 >> 16] = True
-    return np.flatnonzero(table.take(key * MIX32 >> 16))
+    return table.take(key * MIX32 >> 16).nonzero()[0]
 
 
 def _bridged(packets: Packets, window: Column) -> Column:
@@ -89,7 +89,7 @@ def _forwarded(packets: Packets, window: Column) -> Column:
         ((destination,), source, True),
         ((source,), destination, False),
     ):
-        rows = np.flatnonzero(free)
+        rows = free.nonzero()[0]
         first, second = rows[_pairs(_hash(unchanged, *ends)[rows], p.hop_limit[rows])]
         # A router sends its copy in a new frame. Without this, a sender could hide packets behind decoys.
         new_frame = (p.src_mac[first] != p.src_mac[second]) | (p.src_mac[first] == 0)
@@ -119,7 +119,7 @@ def _pairs(key: Column, hop_limit: Column) -> Column:
     depth = np.cumsum(1 - 2 * closes) + closes
     by_depth, continues = _grouped(_hash(brackets[order], depth))
     order = order[by_depth]
-    matched = np.flatnonzero(continues & (order[:-1] & 1 < order[1:] & 1))
+    matched = (continues & (order[:-1] & 1 < order[1:] & 1)).nonzero()[0]
     return np.stack([order[matched], order[matched + 1]]) >> 1
 
 

@@ -33,7 +33,7 @@ class DnsCheck:
 
     def judge(self, step: Step) -> list[Verdict]:
         packets = step.packets
-        at = np.flatnonzero(packets.marks & (mark.DNS_QUERY | mark.DNS_ANSWER) != 0)
+        at = (packets.marks & (mark.DNS_QUERY | mark.DNS_ANSWER) != 0).nonzero()[0]
         if not len(at):
             return []
         answers = packets.marks.take(at) & mark.DNS_ANSWER != 0
@@ -51,7 +51,7 @@ class DnsCheck:
         unasked = (asked != 0) & (asked != macs)
         when, first_token, first_mac = self._answers.swap(exchanges, seconds, tokens, macs << np.uint64(1) | unasked)
         first_mac, first_unasked = first_mac >> np.uint64(1), first_mac & np.uint64(1) != 0
-        clashes = np.flatnonzero((when != NEVER) & (first_token != tokens) & (first_mac != macs))
+        clashes = ((when != NEVER) & (first_token != tokens) & (first_mac != macs)).nonzero()[0]
         forgers = np.where(first_unasked, first_mac, macs).take(clashes)
         _, one_a_second = np.unique(key_of(forgers, seconds[clashes].view(np.uint64)), return_index=True)
         finding = Finding("answers_to_one_query", 2, 1)
@@ -104,7 +104,15 @@ class DhcpCheck:
     def judge(self, step: Step) -> list[Verdict]:
         packets, verdicts = step.packets, []
         at = (packets.marks & mark.DHCP_OFFER != 0).nonzero()[0]
-        fields = packets.src_high, packets.src_low, packets.src_mac, packets.clock, packets.ack, packets.vlan, packets.token
+        fields = (
+            packets.src_high,
+            packets.src_low,
+            packets.src_mac,
+            packets.clock,
+            packets.ack,
+            packets.vlan,
+            packets.token,
+        )
         offers = zip(at.tolist(), *(field.take(at).tolist() for field in fields), strict=True)
         for packet, high, low, mac, clock, settings, vlan, token in offers:
             host, second, request = Host(high << 64 | low, mac), clock // SECOND, (vlan, token)

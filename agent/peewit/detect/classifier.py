@@ -62,7 +62,7 @@ class Classifier:
     def _doubted(self, probabilities: Column) -> Column:
         if self._benign is None:
             return np.arange(len(probabilities))
-        return np.flatnonzero(probabilities[:, self._benign] <= 1 - self._thresholds.min() + 1e-6)
+        return (probabilities[:, self._benign] <= 1 - self._thresholds.min() + 1e-6).nonzero()[0]
 
     def _by_kind(self, probabilities: Column) -> Column:
         return np.einsum("rc,ck->rk", probabilities, self._classes_of_kind)

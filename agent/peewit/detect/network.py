@@ -51,29 +51,29 @@ class Network:
         """A gateway's MAC fronts addresses of several subnets, or a public one that a private one talks to."""
         rows = context.rows
         is_ipv4 = (rows.highs[0] == 0) & (rows.lows[0] >= IPV4_MAPPED)  # a device that joins sends from `::`
-        at = np.flatnonzero(context.is_new & (rows.protocol != ARP) & is_ipv4)
+        at = (context.is_new & (rows.protocol != ARP) & is_ipv4).nonzero()[0]
         low, mac = (np.column_stack([end.take(at) for end in ends]).ravel() for ends in (rows.lows, rows.macs))
         block = low.view(np.int64) >> 16 & 0xFFFF
         private = _IS_PRIVATE.take(block)
         beyond = ~private & private.view(np.uint16).byteswap().view(bool)  # the other end's
         real = (mac != 0) & (mac & _GROUP_MAC == 0) & ~_IS_NO_HOST.take(block) & (low != _BROADCAST)
-        ends = np.flatnonzero(real)
+        ends = real.nonzero()[0]
         macs, table = Groups(key_of(mac.take(ends))), self.table
         ends = ends.take(macs.order)
         seconds, subnets = rows.second.take(at.take(ends >> 1)), low.take(ends) >> np.uint64(8)
         slots = table.slots(macs.keys.take(macs.starts))
-        new = np.flatnonzero(table["seen"].take(slots) == NEVER)
+        new = (table["seen"].take(slots) == NEVER).nonzero()[0]
         table["subnet"][slots[new]], table["since"][slots[new]] = subnets[macs.starts[new]], seconds[macs.starts[new]]
         table["routes_from"][slots[new]] = _NOT_YET
         table["seen"][slots] = seconds.take(macs.stops - 1)
         slot = slots.take(macs.index)
-        routed = np.flatnonzero(beyond.take(ends) | (subnets != table["subnet"].take(slot)))
+        routed = (beyond.take(ends) | (subnets != table["subnet"].take(slot))).nonzero()[0]
         np.minimum.at(table["routes_from"], slot.take(routed), seconds.take(routed))
 
     def _find_subnets(self, context: Context) -> None:
         """A subnet is on the link if one of its hosts answers ARP."""
         rows = context.rows
-        at = np.flatnonzero((rows.protocol == ARP) & context.answered)
+        at = ((rows.protocol == ARP) & context.answered).nonzero()[0]
         high, low = rows.highs[1].take(at), rows.lows[1].take(at)
         public = ~within(high, low, PRIVATE)
         for found, second in zip(subnet(high, low)[public].tolist(), rows.second[at[public]].tolist(), strict=True):

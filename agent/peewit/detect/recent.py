@@ -15,6 +15,6 @@ class Recent(dict[Key, Value]):
 
     def __setitem__(self, key: Key, value: Value) -> None:
         self.pop(key, None)
-        dict.__setitem__(self, key, value)
+        self.setdefault(key, value)
         if len(self) > self._limit:
             del self[next(iter(self))]

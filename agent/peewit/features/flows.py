@@ -59,7 +59,7 @@ class Rows:
 
     @cached_property
     def _flipped(self) -> Column:
-        return np.flatnonzero(self.reversed)
+        return self.reversed.nonzero()[0]
 
     @cached_property
     def highs(self) -> tuple[Column, Column]:
@@ -159,7 +159,7 @@ class Flows:
         begins = reopens | (grouping.seconds - before(grouping.seconds, "seen") > IDLE_SECONDS)
 
         lives = Spans(begins | flows.first)
-        goes_on = np.flatnonzero(~begins.take(flows.starts))
+        goes_on = (~begins.take(flows.starts)).nonzero()[0]
         resumed, resumed_slots = lives.index.take(flows.starts.take(goes_on)), slots.take(goes_on)
         opening = first.take(lives.starts)
         client_side = _client_side(packets, opening, side.take(lives.starts), parts.take(lives.starts))

@@ -49,7 +49,7 @@ class NameBook:
     def __call__(self, batch: Batch) -> None:
         packets, payloads = batch.packets, batch.payloads
         self._settle(batch.judged)
-        rows = np.flatnonzero((packets.src_port == _MDNS) | (packets.src_port == _DHCP_CLIENT))
+        rows = ((packets.src_port == _MDNS) | (packets.src_port == _DHCP_CLIENT)).nonzero()[0]
         if not len(rows):
             return
         is_response = payloads.data.take(payloads.start.take(rows) + 2) >= 0x80

@@ -51,7 +51,7 @@ class Floods(States):
         datagrams = ~self.is_tcp & _CARRIES_DATA.take(rows.protocol)
         converses = self.established | (self.answered & datagrams) | (self.is_tcp & (self.requests > 0))
         stray = rows.client_count * ~converses
-        stray[self._streams(np.flatnonzero((stray > 1) & datagrams))] = 0
+        stray[self._streams(((stray > 1) & datagrams).nonzero()[0])] = 0
         return stray
 
     def _streams(self, at: Column) -> Column:
@@ -79,7 +79,7 @@ class Floods(States):
 
     @cached_property
     def _strays(self) -> Column:
-        return np.flatnonzero(self.stray_packets != 0)
+        return (self.stray_packets != 0).nonzero()[0]
 
     @cached_property
     def _stray_targets(self) -> Column:
@@ -116,7 +116,7 @@ class Floods(States):
 
     @cached_property
     def _asking(self) -> Column:
-        return np.flatnonzero(self.requests != 0)
+        return (self.requests != 0).nonzero()[0]
 
     @cached_property
     def requests_by_client(self) -> Column:
@@ -138,7 +138,7 @@ class Floods(States):
 
     @cached_property
     def _publishing(self) -> Column:
-        return np.flatnonzero(self.messages != 0)
+        return (self.messages != 0).nonzero()[0]
 
     @cached_property
     def messages_by_client(self) -> Column:

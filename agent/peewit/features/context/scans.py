@@ -53,7 +53,7 @@ class Scans(States):
         probe &= ~self.is_tcp | (rows.parts_so_far & (DATA | CLOSE) == 0)
         probe &= ~self.to_group
         probe[self._waiting] = False
-        at = np.flatnonzero(probe)
+        at = probe.nonzero()[0]
         port = rows.ports[1].take(at)
         excused = rows.payloads[0].take(at) > _LARGEST_PROBE.take(port) * rows.client_count.take(at)
         excused |= self.is_udp.take(at) & _TRACEROUTE_PORTS.take(port)
@@ -76,7 +76,7 @@ class Scans(States):
 
     @cached_property
     def _probes(self) -> Column:
-        return np.flatnonzero(self.is_probe)
+        return self.is_probe.nonzero()[0]
 
     @cached_property
     def _new_services(self) -> tuple[Column, Column]:
@@ -96,7 +96,7 @@ class Scans(States):
         rows = self.rows
         is_peer = self.is_new & self.answered & ~self.is_probe & (rows.ports[1] >= FIRST_CLIENT_PORT)
         is_peer[self._waiting] = True
-        at = np.flatnonzero(self.is_probe | is_peer)
+        at = (self.is_probe | is_peer).nonzero()[0]
         peer = is_peer.take(at)
         peers = at[peer]
         amounts = np.empty((2, len(at)), np.int32)

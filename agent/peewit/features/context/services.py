@@ -49,7 +49,7 @@ class Services(States):
         logins = begins_login + guesses - self.marked(mark.LOGIN_ACCEPTED)
         unserved = speaks & is_open & (rows.parts_so_far >> 8 & DATA == 0)
         opened[self._newly_stalled(unserved)] += _STALLED_WEIGHT - 1
-        at = np.flatnonzero(unserved | ((opened | refusals | logins) != 0))
+        at = (unserved | ((opened | refusals | logins) != 0)).nonzero()[0]
         amounts = (amount.take(at) for amount in (opened, refusals, logins))
         totals = self._services.use.add(self._client_and_service(at), rows.second.take(at), *amounts).total
         return self._spread(at, np.maximum(totals, 0))
@@ -105,7 +105,7 @@ class Services(States):
     def _new_tokens(self, bit: int, seen: Distinct, shift: int) -> tuple[Column, tuple[Column, Column]]:
         """The rows of the packets with this mark, and whether 32 bits of each one's token are new to its service."""
         packets, marks, owners = self._marked_packets
-        at = np.flatnonzero(marks & bit)
+        at = (marks & bit).nonzero()[0]
         at = at.take(np.argsort(owners.take(at), kind="stable"))
         askers, tokens = owners.take(at), (self.rows.packets.token.take(packets.take(at)) >> shift).astype(np.uint32)
         return askers, seen.amounts(key_of(self._client_and_service(askers), tokens), self.rows.second.take(askers))
