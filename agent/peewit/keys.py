@@ -8,15 +8,16 @@ import numpy as np
 from peewit.columns import Column
 
 # Secret, so that nobody can craft traffic whose keys collide. No result may depend on the order of keys.
-_MULTIPLIERS = np.frombuffer(os.urandom(64), np.uint64) | np.uint64(1)
+_MULTIPLIERS = [np.array(int.from_bytes(os.urandom(8)) | 1, np.uint64) for _ in range(8)]
 _MOST_BUCKET_BITS = 18
+_END, _HALF = np.ones(1, bool), np.array(32, np.uint64)
 
 
 def key_of(*fields: Column) -> Column:
     """One well-mixed key for each row of these unsigned columns."""
-    key = fields[0].astype(np.uint64, copy=False) * _MULTIPLIERS[0]
+    key: Column = fields[0].astype(np.uint64, copy=False) * _MULTIPLIERS[0]
     for field, multiplier in zip(fields[1:], _MULTIPLIERS[1:], strict=False):
-        key ^= key >> np.uint64(32)
+        key ^= key >> _HALF
         key += field.astype(np.uint64, copy=False)
         key *= multiplier
     return key
@@ -56,7 +57,7 @@ def matches(keys: Column, wanted: Column) -> tuple[Column, Column]:
     buckets = (wanted >> shift).view(np.intp)
     holders = np.zeros(1 << bits, np.min_scalar_type(shared))
     holders[buckets] = np.arange(1, shared, dtype=holders.dtype)
-    holders[buckets[1:][buckets[1:] == buckets[:-1]]] = shared
+    holders[buckets.take((buckets[1:] == buckets[:-1]).nonzero()[0])] = shared
     holders = holders.take((keys >> shift).view(np.intp))
     at = (holders != 0).nonzero()[0]
     keys, places = keys.take(at), holders.take(at).astype(np.intp) - 1
@@ -71,14 +72,8 @@ class Spans:
 
     def __init__(self, first: Column) -> None:
         self.first = first
-        self.starts = first.nonzero()[0]
-
-    @cached_property
-    def stops(self) -> Column:
-        stops = np.empty_like(self.starts)
-        stops[:-1] = self.starts[1:]
-        stops[-1:] = len(self.first)
-        return stops
+        edges = np.concatenate((first, _END)).nonzero()[0]
+        self.starts, self.stops = edges[:-1], edges[1:]
 
     @cached_property
     def sizes(self) -> Column:
@@ -103,11 +98,15 @@ class Groups(Spans):
         packed.sort()
         packed &= row_bits
         self.order = packed.view(np.int64)
-        self.keys = keys.take(self.order)
-        if np.count_nonzero(self.keys[1:] < self.keys[:-1]):  # two keys differ in their low bits alone
+        self._split(keys)
+        if np.count_nonzero(self.distinct[1:] < self.distinct[:-1]):  # two keys differ in their low bits alone
             self.order = np.argsort(keys, kind="stable")
-            self.keys = keys.take(self.order)
+            self._split(keys)
+
+    def _split(self, keys: Column) -> None:
+        self.keys = keys.take(self.order)
         super().__init__(changes(self.keys))
+        self.distinct = self.keys.take(self.starts)
 
     def unsort(self, values: Column) -> Column:
         """Puts a column of the sorted rows back in the rows' own order."""

@@ -63,8 +63,8 @@ def _maybe_among(key: Column, wanted: Column) -> Column:
     if not len(wanted):
         return np.empty(0, np.intp)
     table = np.zeros(1 << 16, bool)
-    table[wanted * MIX32 >> 16] = True
-    return table.take(key * MIX32 >> 16).nonzero()[0]
+    table[wanted >> 16] = True
+    return table.take(key >> 16).nonzero()[0]
 
 
 def _bridged(packets: Packets, window: Column) -> Column:

@@ -129,7 +129,7 @@ def roles_in(context: Context, values: Column, span: slice, network: Network, pl
         clock=rows.packets.clock.take(last),
         weight=rows.weight.take(at),
         packets=rows.count.take(at),
-        sent=own(*rows.payloads),
+        sent=rows.sent(at, rows.client_side.take(at) == is_client).payload,
         began=is_client & context.is_new.take(at),
         features=values[at] * is_client[:, None],
     )

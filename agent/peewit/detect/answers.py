@@ -104,16 +104,8 @@ class DhcpCheck:
     def judge(self, step: Step) -> list[Verdict]:
         packets, verdicts = step.packets, []
         at = (packets.marks & mark.DHCP_OFFER != 0).nonzero()[0]
-        fields = (
-            packets.src_high,
-            packets.src_low,
-            packets.src_mac,
-            packets.clock,
-            packets.ack,
-            packets.vlan,
-            packets.token,
-        )
-        offers = zip(at.tolist(), *(field.take(at).tolist() for field in fields), strict=True)
+        names = "src_high", "src_low", "src_mac", "clock", "ack", "vlan", "token"
+        offers = zip(at.tolist(), *(getattr(packets, name).take(at).tolist() for name in names), strict=True)
         for packet, high, low, mac, clock, settings, vlan, token in offers:
             host, second, request = Host(high << 64 | low, mac), clock // SECOND, (vlan, token)
             known = self._servers.get(host.mac)

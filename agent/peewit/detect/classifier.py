@@ -35,16 +35,17 @@ class Classifier:
         self._thresholds = np.array([metadata.thresholds.get(kind, 0.5) for kind in self._kinds], np.float32)
         self._benign = metadata.classes.index(BENIGN) if BENIGN in metadata.classes else None
         self._usual = np.array([metadata.usual.get(name, 0) for name in metadata.features], np.float32)
-        self._doubts_blanks = len(self._doubted(model.score(np.zeros_like(self._usual)[None]))) > 0
+        self._floors = np.array([metadata.floors.get(name, 0) for name in metadata.features], np.float32)
+        if len(self._doubted(model.score(np.zeros_like(self._usual)[None]))):
+            self._floors[:] = -np.inf
 
     def judge(self, step: Step, values: Column) -> list[Verdict]:
         """The verdicts on a step's rows, given their features."""
         rows = step.context.rows
-        # Most rows have nothing at all going on around them, and one score stands for all of those.
-        at = np.arange(len(rows)) if self._doubts_blanks else (values != 0).any(axis=1).nonzero()[0]
-        if not len(at):
+        # Most rows have too little going on around them to tell them from a blank one, whose score is known.
+        if not len(at := (values > self._floors).any(axis=1).nonzero()[0]):
             return []
-        probabilities = self._model.score(np.ascontiguousarray(values.T.take(at, axis=1).T))
+        probabilities = self._model.score(np.ascontiguousarray(values[at]))
         if not len(doubted := self._doubted(probabilities)):
             return []
         at, by_kind = at.take(doubted), self._by_kind(probabilities.take(doubted, axis=0))
@@ -86,12 +87,13 @@ class Classifier:
         self, step: Step, values: Column, number: int, subject: int | None, at: Column, chances: Column
     ) -> Verdict:
         context, rows = step.context, step.context.rows
+        sent = rows.sent(at).packets
         if self._kinds[number] == "dos" and subject is not None:
-            flooding = _not_bystanders(rows.hosts[0].take(at), rows.client_count.take(at) * rows.weight.take(at))
-            at, chances = at[flooding], chances[flooding]
+            flooding = _not_bystanders(rows.hosts[0].take(at), sent * rows.weight.take(at))
+            at, chances, sent = at[flooding], chances[flooding], sent[flooding]
         # A sampled row stands for others of its flood, which need not be of any other kind.
         weights = rows.weight.take(at) if self._kinds[number] == "dos" else np.ones(len(at), np.int32)
-        packets = np.maximum(rows.client_count.take(at), 1) * weights
+        packets = np.maximum(sent, 1) * weights
         protocols, ports = rows.protocol.take(at), rows.ports[1].take(at)
         protocol = int(np.bincount(protocols, packets).argmax())
         last = rows.last.take(at)

@@ -25,6 +25,9 @@ class ModelMetadata(BaseModel):
     usual: dict[str, Annotated[float, Field(ge=-1e38, le=1e38)]] = Field(
         default={}, description="Each feature's usual value in the benign training rows"
     )
+    floors: dict[str, Annotated[float, Field(ge=-1e38, le=1e38)]] = Field(
+        default={}, description="Up to which value each feature gives the same scores as at zero; else 0"
+    )
     sources: list[str] = Field(default=[], description="The origins or tables it was trained on")
     quality: dict[str, float] = Field(default={}, description="Figures measured on data left out of training")
     validated: bool = Field(default=False, description="Whether it was trained or evaluated on captures")

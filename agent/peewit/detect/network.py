@@ -61,7 +61,7 @@ class Network:
         macs, table = Groups(key_of(mac.take(ends))), self.table
         ends = ends.take(macs.order)
         seconds, subnets = rows.second.take(at.take(ends >> 1)), low.take(ends) >> np.uint64(8)
-        slots = table.slots(macs.keys.take(macs.starts))
+        slots = table.slots(macs.distinct)
         new = (table["seen"].take(slots) == NEVER).nonzero()[0]
         table["subnet"][slots[new]], table["since"][slots[new]] = subnets[macs.starts[new]], seconds[macs.starts[new]]
         table["routes_from"][slots[new]] = _NOT_YET

@@ -53,7 +53,7 @@ def _flagged(c: Context, flag: int) -> Column:
 
 def _payload_spread(c: Context) -> Column:
     squares = c.rows.total(np.minimum(c.rows.packets.payload_length, 1 << 20).astype(np.int64) ** 2)
-    return np.sqrt(np.maximum(squares / c.rows.count - (sum(c.rows.payloads) / c.rows.count) ** 2, 0))
+    return np.sqrt(np.maximum(squares / c.rows.count - (c.rows.payload / c.rows.count) ** 2, 0))
 
 
 _FEATURES = [
@@ -70,7 +70,9 @@ _FEATURES = [
         "IP and transport headers of the flow's packets in this window",
         lambda c: c.rows.total(c.rows.packets.header_length),
     ),
-    Feature("sending_rate", "packets", "Packets that the client sent in this window", lambda c: c.rows.client_count),
+    Feature(
+        "sending_rate", "packets", "Packets that the client sent in this window", lambda c: c.rows.client_sent.packets
+    ),
     Feature("resets", "packets", "TCP resets in this window", lambda c: _flagged(c, RST)),
     Feature(
         "inter_arrival_time",
@@ -83,20 +85,22 @@ _FEATURES = [
         "reply_rate",
         "packets",
         "Packets that the server sent in this window",
-        lambda c: c.rows.count - c.rows.client_count,
+        lambda c: c.rows.count - c.rows.client_sent.packets,
     ),
-    Feature("client_bytes", "bytes", "Payload that the client sent in this window", lambda c: c.rows.payloads[0]),
+    Feature(
+        "client_bytes", "bytes", "Payload that the client sent in this window", lambda c: c.rows.client_sent.payload
+    ),
     Feature(
         "server_bytes",
         "bytes",
         "Payload that the server sent in this window",
-        lambda c: c.rows.payloads[1],
+        lambda c: c.rows.payload - c.rows.client_sent.payload,
     ),
     Feature(
         "client_packet_size",
         "bytes",
         "Mean payload of the client's packets",
-        lambda c: _ratio(c.rows.payloads[0], c.rows.client_count),
+        lambda c: _ratio(c.rows.client_sent.payload, c.rows.client_sent.packets),
     ),
     Feature("size_spread", "bytes", "Standard deviation of the payload sizes", _payload_spread),
     Feature("syns", "packets", "TCP packets with SYN set", lambda c: _flagged(c, SYN)),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +12,18 @@ from peewit.decode.packets import TCP, UDP
 from peewit.features.grouping import Grouping
 from peewit.features.observed import ACCEPT, CLOSE, DATA, EXCUSED, OPEN, PLAIN, REFUSE, Observed
 from peewit.features.tables import Table
-from peewit.keys import Spans, changes
+from peewit.keys import Spans, changes, running_total
 
 MOST_FLOWS = 49_152
 IDLE_SECONDS = 300
 FIRST_CLIENT_PORT = 1024
 _SETTLED_SECONDS = 3
 _STREAM_BITS = 18  # a counter changes few of a token's 64 bits; random bytes change about 32, and a repeat none
+
+
+class Sent(NamedTuple):
+    packets: Column
+    payload: Column  # bytes
 
 
 @dataclass
@@ -40,12 +46,33 @@ class Rows:
 
     def total(self, values: Column) -> Column:
         """Each row's sum of a column of the packets."""
-        return self._by_side(values).sum(axis=1)
+        sums, starts = running_total(values.take(self.grouping.order).astype(np.int64)), self._starts
+        return sums.take(starts + self.count) - sums.take(starts)
 
-    def _by_side(self, values: Column) -> Column:
-        sums = np.zeros(2 * len(self) + 2, np.int64)
-        np.add.at(sums, self._senders, values.astype(np.int64))
-        return sums[2:].reshape(-1, 2)
+    def sent(self, at: Column, side: Column | None = None) -> Sent:
+        """What one side of these rows sent in them: by default the client."""
+        spans, side = self.grouping.by_time.take(at), self.client_side.take(at) if side is None else side
+        members, starts = self.grouping.members(spans)
+        count = self.grouping.sizes.take(spans)
+        own, stops = self.packets.side.take(members) == side.repeat(count), starts + count
+        totals = (
+            running_total(column.astype(np.int64)) for column in (own, self.packets.payload_length.take(members) * own)
+        )
+        return Sent(*(total.take(stops) - total.take(starts) for total in totals))
+
+    @cached_property
+    def client_sent(self) -> Sent:
+        """For every row, which costs far more than for the few that a tally needs."""
+        return self.sent(np.arange(len(self)))
+
+    @cached_property
+    def payload(self) -> Column:
+        """Bytes in both directions."""
+        return self.total(self.packets.payload_length)
+
+    @cached_property
+    def _starts(self) -> Column:
+        return self.grouping.starts.take(self.grouping.by_time)
 
     def progress(self, at: Column) -> tuple[Column, Column]:
         return _progress(self.packets, self.grouping, self.grouping.by_time.take(at))
@@ -88,7 +115,7 @@ class Rows:
 
     @cached_property
     def last(self) -> Column:
-        return self.grouping.order.take(self.grouping.starts.take(self.grouping.by_time) + self.count - 1)
+        return self.grouping.order.take(self._starts + self.count - 1)
 
     @cached_property
     def count(self) -> Column:
@@ -96,41 +123,22 @@ class Rows:
         return self.grouping.sizes.take(self.grouping.by_time)
 
     @cached_property
-    def client_count(self) -> Column:
-        return np.bincount(self._senders, minlength=2 * len(self) + 2)[2:].take(self._clients)
-
-    @cached_property
-    def payloads(self) -> tuple[Column, Column]:
-        """Bytes that the client sent, and that the server did."""
-        sums = self._by_side(self.packets.payload_length).ravel()
-        return sums.take(self._clients), sums.take(self._clients ^ 1)
-
-    @cached_property
     def parts_so_far(self) -> Column:
         return self.parts | self.parts_before
 
     def owners(self, chosen: Column) -> tuple[Column, Column]:
-        """The chosen packets that have a row, and their rows."""
-        packets = chosen.nonzero()[0]
-        rows = (self._senders.take(packets) >> 1) - 1
-        return packets[rows >= 0], rows[rows >= 0]
+        """The chosen packets that have a row, and their rows. Those of one row are in order."""
+        grouping = self.grouping
+        places = chosen.take(grouping.order).nonzero()[0] if len(self) else grouping.starts
+        spans = grouping.starts.searchsorted(places, "right") - 1
+        inside = (spans >= 0) & (places < grouping.starts.take(spans) + grouping.sizes.take(spans))
+        return grouping.order.take(places[inside]), self._row_of_span.take(spans[inside])
 
     @cached_property
-    def _senders(self) -> Column:
-        """For each packet, a number for its row and side: 0 or 1 without a row, 2 or 3 in the first, and so on."""
-        grouping, numbers = self.grouping, np.arange(2, 2 * len(self) + 2, 2)
-        starts = grouping.starts.take(grouping.by_time)
-        steps = np.zeros(len(grouping.order) + 1, np.intp)
-        steps[starts + self.count] = -numbers
-        np.add.at(steps, starts, numbers)
-        senders = np.zeros(len(self.packets), np.intp)
-        senders[grouping.order] = np.add.accumulate(steps, out=steps)[:-1]
-        senders += self.packets.side
-        return senders
-
-    @cached_property
-    def _clients(self) -> Column:
-        return np.arange(0, 2 * len(self), 2) + self.client_side
+    def _row_of_span(self) -> Column:
+        rows = np.empty_like(self.grouping.by_time)
+        rows[self.grouping.by_time] = np.arange(len(rows))
+        return rows
 
 
 class Flows:

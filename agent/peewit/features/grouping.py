@@ -84,8 +84,8 @@ def _split_by_window(stretch: Stretch, order: Column, new_flow: Column, new_seco
     seconds //= SECOND
     if stretch.cut_short:
         np.minimum(seconds, stretch.through, out=seconds)
-    separate = new_flow.take(starts) | changes(seconds)
-    return starts[separate], seconds[separate]
+    separate = (new_flow.take(starts) | changes(seconds)).nonzero()[0]
+    return starts.take(separate), seconds.take(separate)
 
 
 def _by_flow(packets: Observed, twins: Column) -> tuple[Column, Column]:

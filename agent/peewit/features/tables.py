@@ -1,6 +1,7 @@
 """Bounded memory of keys, updated a batch at a time with the result of updating it a row at a time."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -58,13 +59,13 @@ class Table:
             return
         alive = self["seen"] >= now - self.lifetime
         # Every lookup passes over the whole table, so one that is mostly expired is worth clearing early.
-        if len(self) <= min(capacity, 2 * int(np.count_nonzero(alive)) + _FEW):
+        count = int(np.count_nonzero(alive))
+        if len(self) <= min(capacity, 2 * count + _FEW):
             return
-        if (excess := np.count_nonzero(alive) - capacity * 3 // 4) > 0:
-            rank = self["seen"] + self._worth_keeping(self) * (self.lifetime + 1)
-            worthy = rank > np.partition(rank[alive], excess - 1)[excess - 1]
-            self.forgotten += int(np.count_nonzero(alive > worthy))
-            alive &= worthy
+        if count > (room := capacity * 3 // 4):
+            rank = self["seen"] + (self._worth_keeping(self) & alive) * (self.lifetime + 1)
+            alive = rank > np.partition(rank, -room - 1)[-room - 1]
+            self.forgotten += count - int(np.count_nonzero(alive))
         alive[0] = True
         self._keep(alive.nonzero()[0], min(len(alive), capacity + capacity // 3))
 
@@ -88,17 +89,18 @@ class LastSeen:
         if not len(keys):
             return [seconds.copy(), *values]
         groups = Groups(keys)
-        slots = self.table.slots(groups.keys.take(groups.starts))
+        slots = self.table.slots(groups.distinct)
         self.table["again"][slots] = (groups.sizes > 1) | (self.table["seen"].take(slots) != NEVER)
-        earlier = []
+        earlier, last = [], groups.stops - 1
         for name, column in zip(["seen", *self._names], [seconds, *values], strict=True):
             ordered = column.take(groups.order)
             previous = np.empty_like(ordered)
             previous[1:] = ordered[:-1]
             previous[groups.starts] = self.table[name].take(slots)
-            self.table[name][slots] = ordered.take(groups.stops - 1)
+            self.table[name][slots] = ordered.take(last)
             earlier.append(groups.unsort(previous))
-        earlier[0][earlier[0] < seconds - self.table.lifetime] = NEVER
+        expired = (earlier[0] < seconds - self.table.lifetime) & (earlier[0] != NEVER)
+        earlier[0][expired] = NEVER
         return earlier
 
 
@@ -121,7 +123,7 @@ class Tally:
         self._names = [(f"current{number}", f"previous{number}") for number in range(counters)]
         columns = {name: "i4" for pair in self._names for name in pair}
         self.table = Table(
-            capacity, 2 * period, lambda table: np.sum([table[name] for name in columns], axis=0) > counters, **columns
+            capacity, 2 * period, lambda table: reduce(np.add, (table[name] for name in columns)) > counters, **columns
         )
 
     def add(self, keys: Column, seconds: Column, *amounts: Column) -> Counts:
@@ -130,18 +132,19 @@ class Tally:
         if not len(keys):
             return counts
         groups, table = Groups(keys), self.table
-        slots = table.slots(groups.keys.take(groups.starts))
+        slots = table.slots(groups.distinct)
         seconds = seconds.take(groups.order)
         periods = seconds // self._period
         cells = Spans(groups.first | changes(seconds))
         # A block is one key in one period. A key's first goes on from the table, and the others from the block before.
-        blocks = Spans(groups.first | changes(periods))
+        blocks = cells if self._period == 1 else Spans(groups.first | changes(periods))
         by_key, period = Spans(groups.first.take(blocks.starts)), periods.take(blocks.starts)
         slot, closing = slots.take(by_key.index), by_key.stops - 1
         age = period - table["seen"].take(slot) // self._period
         continues, follows_table = by_key.first & (age == 0), by_key.first & (age == 1)
         follows_block = ~by_key.first[1:] & (period[1:] == period[:-1] + 1)
-        block, cell_stop = groups.unsort(blocks.index), groups.unsort(cells.stops.take(cells.index))
+        cell = groups.unsort(cells.index)
+        block, cell_stop = cell if blocks is cells else groups.unsort(blocks.index), cells.stops.take(cell)
         table["seen"][slots] = seconds.take(groups.stops - 1)
 
         for amount, (now, before), current, last in zip(amounts, self._names, *counts, strict=True):

@@ -19,6 +19,7 @@ from peewit_trainer.models.fit import Fitted
 IR_VERSION, OPSET, ML_OPSET = 8, 17, 3
 CHECKED_ROWS = 20_000
 EXACT = ("dt", "knn", "rf")
+_HUGE = 1e38
 TOLERANCE = 1e-3  # for models that sum rounded numbers
 
 
@@ -28,19 +29,20 @@ def export(fitted: Fitted, dataset: Dataset, **metadata: Any) -> bytes:
     Keywords set fields of `ModelMetadata`, such as `quality` or `thresholds`; `training` adds to our own notes.
     """
     dataset = dataset.columns(fitted.features)
-    benign = dataset.values[dataset.labels == BENIGN]
+    benign, graph = dataset.values[dataset.labels == BENIGN], to_onnx(fitted)
     fields = {
         "kind": fitted.kind,
         "features": fitted.features,
         "classes": fitted.classes,
         "catalogue_version": dataset.catalogue_version,
         "usual": dict(zip(fitted.features, np.median(benign, axis=0).tolist(), strict=True)) if len(benign) else {},
+        "floors": {fitted.features[column]: floor for column, floor in floors(graph).items()},
         "sources": dataset.sources,
         "validated": dataset.catalogue_version is not None,
     } | metadata
     categories = {"categories": dataset.categories} if dataset.categories else {}
     fields["training"] = fitted.settings | {"rows": len(dataset)} | categories | metadata.get("training", {})
-    model = with_metadata(to_onnx(fitted), ModelMetadata.model_validate(fields))
+    model = with_metadata(graph, ModelMetadata.model_validate(fields))
     check_export(model, fitted, dataset.values[:: -(-len(dataset) // CHECKED_ROWS)])
     return model
 
@@ -66,6 +68,19 @@ def to_onnx(fitted: Fitted) -> bytes:
     opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(ML, ML_OPSET)]
     model = helper.make_model(graph.finish(source, result), ir_version=IR_VERSION, opset_imports=opsets)
     return model.SerializeToString()
+
+
+def floors(model: bytes) -> dict[int, float]:
+    """By column, the least value at which any branch parts; nothing unless trees alone read the input."""
+    readers = [node for node in onnx.load_model_from_string(model).graph.node if INPUT in node.input]
+    if [node.op_type for node in readers] != ["TreeEnsembleRegressor"]:
+        return {}
+    nodes = {attribute.name: helper.get_attribute_value(attribute) for attribute in readers[0].attribute}
+    least: dict[int, float] = {}
+    for mode, column, value in zip(nodes["nodes_modes"], nodes["nodes_featureids"], nodes["nodes_values"], strict=True):
+        if mode != b"LEAF":
+            least[column] = min(value, least.get(column, _HUGE))
+    return least
 
 
 def with_metadata(model: bytes, metadata: ModelMetadata) -> bytes:

@@ -9,7 +9,7 @@ from peewit.decode import marks as mark
 from peewit.decode.marks import port_set
 from peewit.decode.packets import ARP, ICMP, ICMP6, LATER_FRAGMENT, WHOLE
 from peewit.features.context.states import SERVICE_PORTS, States
-from peewit.features.flows import FIRST_CLIENT_PORT
+from peewit.features.flows import FIRST_CLIENT_PORT, Sent
 from peewit.features.observed import OPEN, REFUSE
 from peewit.features.tables import Tally
 from peewit.keys import Groups, key_of
@@ -45,20 +45,27 @@ class Floods(States):
     _floods: FloodMemory
 
     @cached_property
-    def stray_packets(self) -> Column:
-        """The client's packets, unless they are part of a conversation or a stream."""
+    def _strays(self) -> tuple[Column, Sent]:
+        """The rows whose client sent packets that are part of no conversation or stream, and what it sent."""
         rows = self.rows
         datagrams = ~self.is_tcp & _CARRIES_DATA.take(rows.protocol)
         converses = self.established | (self.answered & datagrams) | (self.is_tcp & (self.requests > 0))
-        stray = rows.client_count * ~converses
-        stray[self._streams(((stray > 1) & datagrams).nonzero()[0])] = 0
-        return stray
+        at = (~converses).nonzero()[0]
+        count, size = rows.sent(at)
+        full = ((count > 1) & datagrams.take(at) & (size >= _LEAST_STREAM_PAYLOAD * count)).nonzero()[0]
+        count[at.searchsorted(self._streams(at.take(full), count.take(full), size.take(full)))] = 0
+        kept = (count != 0).nonzero()[0]
+        return at.take(kept), Sent(count.take(kept), size.take(kept))
 
-    def _streams(self, at: Column) -> Column:
+    @cached_property
+    def stray_packets(self) -> Column:
+        at, sent = self._strays
+        return self._spread(at, sent.packets[None])[0]
+
+    def _streams(self, at: Column, count: Column, size: Column) -> Column:
         """Those of these rows of unanswered datagrams that a camera or a tunnel would send."""
         rows = self.rows
-        at = at[rows.payloads[0].take(at) >= _LEAST_STREAM_PAYLOAD * rows.client_count.take(at)]
-        count, source, refused = rows.client_count.take(at), rows.ports[0].take(at), self.refused.take(at)
+        source, refused = rows.ports[0].take(at), self.refused.take(at)
         gentle, (continuing, changing) = count < _GENTLE_RATE, rows.progress(at)
         fragment = rows.packets.fragment.take(rows.first.take(at))
         # A camera goes on sending for a while after its viewer has gone, and may mix sound with its pictures.
@@ -67,7 +74,7 @@ class Floods(States):
         # An encrypted stream has no counter to show. It passes at a stream's rate, unless it poses as replies.
         quic = source == _QUIC_PORT
         steady = (count >= _STREAM_RATES.start) & ((count < _STREAM_RATES.stop) | quic) & ~refused
-        like_video = (changing * 2 >= count) & (rows.payloads[0].take(at) >= _VIDEO_PAYLOAD * count)
+        like_video = (changing * 2 >= count) & (size >= _VIDEO_PAYLOAD * count)
         steady &= (gentle | (like_video & (fragment == WHOLE))) & (~SERVICE_PORTS.take(source) | quic)
         at = at[
             (counts_up | steady) & (gentle | ~_NO_STREAMS.take(rows.ports[1].take(at))) & (fragment != LATER_FRAGMENT)
@@ -78,37 +85,27 @@ class Floods(States):
         return at[few | self.to_group.take(at)]
 
     @cached_property
-    def _strays(self) -> Column:
-        return (self.stray_packets != 0).nonzero()[0]
-
-    @cached_property
-    def _stray_targets(self) -> Column:
-        """Everybody announces themselves to a group, so there each sender counts alone."""
-        rows, at = self.rows, self._strays
-        return key_of(rows.hosts[1].take(at), rows.hosts[0].take(at) * self.to_group.take(at))
-
-    @cached_property
     def strays_to_host(self) -> Column:
         """Packets, and their kilobytes."""
-        rows, at = self.rows, self._strays
+        rows, (at, sent) = self.rows, self._strays
         # A device that is turned away may retry hundreds of times a second, which costs little. One that gets no answer
         # waits, so only a flood leaves many new connections hanging.
         knocks = self.is_tcp & (rows.parts_so_far & (0xFF ^ REFUSE) == OPEN)
-        quarters = np.full(len(at), _STRAY, np.int32)
-        quarters[(knocks & self.is_new).take(at)] = _HALF_OPEN
-        quarters[(knocks & self.refused).take(at)] = _SLIGHT
+        quarters = _STRAY + (knocks & self.is_new).take(at) * (_HALF_OPEN - _STRAY)
         # And after a power cut, everybody asks for the gateway.
-        quarters[((rows.protocol == ARP) & (self.stray_packets <= _ARP_TRIES)).take(at)] = _SLIGHT
+        asks = (rows.protocol.take(at) == ARP) & (sent.packets <= _ARP_TRIES)
+        quarters[((knocks & self.refused).take(at) | asks).nonzero()[0]] = _SLIGHT
         weight = rows.weight.take(at)
-        packets = self.stray_packets.take(at) * weight * quarters
-        kilobytes = rows.payloads[0].take(at) * weight // 1000
-        totals = self._add(self._floods.strays_by_host, at, self._stray_targets, packets, kilobytes)
+        packets, kilobytes = sent.packets * weight * quarters, sent.payload * weight // 1000
+        # Everybody announces themselves to a group, so there each sender counts alone.
+        targets = key_of(rows.hosts[1].take(at), rows.hosts[0].take(at) * self.to_group.take(at))
+        totals = self._add(self._floods.strays_by_host, at, targets, packets, kilobytes)
         totals[0] //= _STRAY
         return totals
 
     @cached_property
     def strays_to_port(self) -> Column:
-        return self._load(self._floods.strays_by_port, self._strays, self.stray_packets)[0]
+        return self._load(self._floods.strays_by_port, self._strays[0], self.stray_packets)[0]
 
     @cached_property
     def requests(self) -> Column:

@@ -54,11 +54,11 @@ class Scans(States):
         probe &= ~self.to_group
         probe[self._waiting] = False
         at = probe.nonzero()[0]
-        port = rows.ports[1].take(at)
-        excused = rows.payloads[0].take(at) > _LARGEST_PROBE.take(port) * rows.client_count.take(at)
+        port, sent = rows.ports[1].take(at), rows.sent(at)
+        excused = sent.payload > _LARGEST_PROBE.take(port) * sent.packets
         excused |= self.is_udp.take(at) & _TRACEROUTE_PORTS.take(port)
         excused |= rows.packets.fragment.take(rows.first.take(at)) == LATER_FRAGMENT
-        excused |= rows.client_count.take(at) > _MOST_PROBE_PACKETS
+        excused |= sent.packets > _MOST_PROBE_PACKETS
         at = at[~excused]
         # A scanner tries again once or twice. More flows to one service in a second are a flood's, even beside a scan.
         same_second = Groups(key_of(self._client_and_service(at), rows.second.take(at).view(np.uint64)))

@@ -60,7 +60,7 @@ class Services(States):
         at = (unserved & (rows.parts_before & (PLAIN << 8 | DATA) == PLAIN << 8 | DATA)).nonzero()[0]
         first = rows.first.take(at)
         slow = rows.packets.clock.take(first) - rows.started.take(at) >= _STALLED_AFTER
-        slow &= rows.payloads[0].take(at) <= _TRICKLE
+        slow &= rows.sent(at).payload <= _TRICKLE
         at, connections = at[slow], key_of(rows.packets.flow.take(first), rows.started.take(at))[slow]
         return at[self._services.stalled.amounts(connections, rows.second.take(at))[1]]
 

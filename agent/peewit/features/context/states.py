@@ -80,14 +80,18 @@ class States:
 
     @cached_property
     def _marked_packets(self) -> tuple[Column, Column, Column]:
-        """The packets that have marks and a row, their marks, and their rows."""
-        packets, owners = self.rows.owners(self.rows.packets.marks & np.uint16(mark.COUNTED) != 0)
-        return packets, self.rows.packets.marks.take(packets), owners
+        """The packets that have a row and anything read from their payload, their marks, and their rows."""
+        every = self.rows.packets
+        telling = every.marks & np.uint16(mark.COUNTED) | every.messages != 0
+        packets, owners = self.rows.owners(telling | (every.refusals != 0))
+        return packets, every.marks.take(packets), owners
 
     def _sum_of_few(self, values: Column) -> Column:
-        """Each row's sum of a column that is zero for most packets."""
-        packets, owners = self.rows.owners(values != 0)
-        return np.bincount(owners, values.take(packets), len(self.rows)).astype(np.intp)
+        """Each row's sum of the packets' refusals, or of their messages."""
+        packets, _, owners = self._marked_packets
+        sums = np.zeros(len(self.rows), np.intp)
+        np.add.at(sums, owners, values.take(packets).astype(np.intp))
+        return sums
 
     @cached_property
     def _keys(self) -> tuple[Column, Column]:
