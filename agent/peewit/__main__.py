@@ -1,5 +1,3 @@
-import sys
+from peewit.cli import program
 
-from peewit.cli import main
-
-sys.exit(main())
+program()

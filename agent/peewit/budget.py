@@ -103,8 +103,6 @@ class Budget:
         if self.usage.clock - self._stepped_at >= STEP_SECONDS:
             self._move_to(min(self.level + 1, self._max_level))
             self.cause = cause
-            if cause == "memory":
-                trim_heap()
             self._stepped_at = self.usage.clock
 
     def _step_up_if_calm(self) -> None:

@@ -24,6 +24,8 @@ def check_destination(path: Path, option: str) -> None:
 
 def check_apart(results: Mapping[str, Path | None], inputs: Mapping[str | Path | None, str]) -> None:
     """Refuses a result, by its option, that is another's file or an input. `inputs` says what each is called."""
+    if not any(results.values()):
+        return
     taken = {os.path.realpath(path): name for path, name in inputs.items() if path}
     for option, path in results.items():
         if path and not _is_special(path):

@@ -60,6 +60,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         _settle_streams()
 
 
+def program() -> NoReturn:
+    """Leaves without taking the interpreter and its libraries apart, which is a tenth of a short run."""
+    os._exit(main())
+
+
 def _dispatch(argv: Sequence[str] | None) -> int:
     parser = build_parser()
     arguments = parser.parse_args(argv)

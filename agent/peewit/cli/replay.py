@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from peewit.cli import options, status
 from peewit.cli.progress import progress_bar
 from peewit.cli.results import stats_file, summary
-from peewit.cli.startup import loading
+from peewit.cli.startup import loading, warm_up
 from peewit.destinations import check_destination
 from peewit.errors import PeewitError
 from peewit.memory import make_room
@@ -47,7 +47,7 @@ def add_playback(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    signals = Signals()
+    signals, has_budget = Signals(), arguments.max_memory is not None or arguments.max_cpu is not None
     with loading():
         # The configuration may be the live sensor's, whose records a replay must not add to or push out.
         config = options.read_config(arguments).model_copy(
@@ -63,11 +63,13 @@ def run(arguments: argparse.Namespace) -> int:
 
         # Only the flag counts: the configuration may be the live sensor's, whose state a replay must not touch.
         sensor = Sensor(config, replay=True, state_dir=arguments.state_dir)
-    keep_budget = _budget_keeper(sensor, arguments)
+        if has_budget:
+            warm_up()
     report = _report(sensor) if arguments.report else None
     files = CaptureFiles(arguments.files)
     is_tight = arguments.max_memory is not None and config.max_memory < USUAL_MEMORY
-    tidy = make_room(files.total_bytes)
+    tidy = make_room(None if has_budget else files.total_bytes)
+    keep_budget = _budget_keeper(sensor, arguments) if has_budget else lambda: None
     began = time.monotonic()
     with (
         stats_file(config.stats, sensor.counts),
@@ -121,13 +123,9 @@ def _print_summary(outcome: str, *, to_log: bool) -> None:
 
 def _budget_keeper(sensor: "Sensor", arguments: argparse.Namespace) -> Callable[[], None]:
     """A replay examines every packet unless a flag gives it a budget, and then only that limit holds."""
-    if arguments.max_memory is None and arguments.max_cpu is None:
-        return lambda: None
     from peewit.budget import Budget, process_meter
-    from peewit.memory import unmap_startup_code
     from peewit.pipeline import MAX_LEVEL
 
-    unmap_startup_code()
     max_memory = math.inf if arguments.max_memory is None else sensor.config.max_memory
     max_cpu = UNLIMITED_CPU if arguments.max_cpu is None else sensor.config.max_cpu
     return Budget(max_memory, max_cpu, MAX_LEVEL, sensor.pipeline.set_level, process_meter(), READING_MEMORY).keep

@@ -22,8 +22,10 @@ def loading() -> Iterator[None]:
 
 
 def warm_up() -> None:
-    """Does what libraries would put off until the first alert, when a flood fills the ring in a tenth of a second."""
+    """Does what would be put off until it is needed, when a flood may fill the ring and the budget is already set."""
+    from peewit.detect.learning import maximum
     from peewit.incidents.alert import Alert, Evidence, Party
 
+    maximum()  # loads River
     for model in (Party, Evidence, Alert):
         model.model_rebuild()

@@ -1,6 +1,5 @@
 """Merges the file, the environment and the flags, each beating the one before."""
 
-import difflib
 import logging
 import os
 import re
@@ -98,6 +97,8 @@ def _from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _nearest_key(key: str, cutoff: float = 0.6) -> str | None:
+    import difflib
+
     key = key.lower().replace("-", "_")
     close = difflib.get_close_matches(key, FIELDS, n=1, cutoff=cutoff)
     holding = [known for known in FIELDS if key in known.split("_") and cutoff <= 0.6]

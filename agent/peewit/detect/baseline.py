@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -70,6 +71,7 @@ class Baselines:
         self._keys: Column | None = None
         self._summaries: dict[int, _Summary] = {}  # by `Activity.key`
         self._waiting: list[Roles] = []  # of this period, and not yet in those
+        self._lessons: list[Callable[[], None]] = []
         self._watched = 0  # periods
         self._period: int | None = None  # the last that had traffic
         self.period_end: int | None = None  # its last second, until it has been judged
@@ -134,7 +136,7 @@ class Baselines:
         return summary
 
     def end_period(self, second: int, in_incident: Callable[[int], bool]) -> list[Verdict]:
-        """Judges the traffic up to this second, and learns from it."""
+        """Judges the traffic up to this second. It is learned from by `learn`."""
         self._catch_up()
         verdicts = []
         for summary in self._summaries.values():
@@ -147,10 +149,15 @@ class Baselines:
                 verdicts.append(verdict)
             else:
                 usual = dict(zip(self.features, summary.features.tolist(), strict=True)) | figures
-                habits.learn(usual, figures, list(map(_place, summary.uploads)))
+                self._lessons.append(partial(habits.learn, usual, figures, list(map(_place, summary.uploads))))
         self._summaries.clear()
         self.period_end = None
         return verdicts
+
+    def learn(self) -> None:
+        for lesson in self._lessons:
+            lesson()
+        self._lessons.clear()
 
     def _grow_older(self, periods: int) -> None:
         hour_ends = (self._watched + periods) // _HOUR > self._watched // _HOUR
@@ -200,6 +207,7 @@ class Baselines:
                 summary.features = np.zeros(len(features), np.float32)
 
     def saved(self) -> list[tuple[int, int, SavedHabits]]:
+        self.learn()
         return [(*device, habits.saved(self._watched)) for device, habits in self._habits.items()]
 
     def restore(self, saved: list[tuple[int, int, SavedHabits]]) -> None:

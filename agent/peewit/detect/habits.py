@@ -2,10 +2,14 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt
-from river import stats
+
+from peewit.detect.learning import fading_mean, maximum
+
+if TYPE_CHECKING:
+    from river import stats
 
 PERIOD = 600  # seconds of traffic in one summary
 LEARNING = 20 * 3600 // PERIOD  # periods that the sensor must have watched a device for
@@ -33,8 +37,8 @@ class Habits:
     last_active: int
     active: int = 0  # periods learned from
     places: dict[int, None] = field(default_factory=dict)  # outside networks that it has sent to, oldest first
-    _usual: dict[str, stats.EWMean | None] = field(default_factory=dict)  # None for what has only ever been zero
-    _peaks: dict[str, tuple[stats.Max, float]] = field(default_factory=dict)  # this week's, and the week's before
+    _usual: dict[str, "stats.EWMean | None"] = field(default_factory=dict)  # None for what has only ever been zero
+    _peaks: dict[str, tuple["stats.Max", float]] = field(default_factory=dict)  # this week's, and the week's before
 
     def is_known(self, now: int) -> bool:
         return now - self.appeared >= LEARNING
@@ -53,7 +57,7 @@ class Habits:
         for name, value in figures.items():
             mean = self._usual.get(name)
             if mean is None and value:
-                mean = stats.EWMean(_FADING)
+                mean = fading_mean(_FADING)
                 if name in self._usual:
                     mean.update(0)
             if mean is not None:
@@ -61,7 +65,7 @@ class Habits:
             self._usual[name] = mean
         for name, value in peaks.items():
             if name not in self._peaks:
-                self._peaks[name] = stats.Max(), 0
+                self._peaks[name] = maximum(), 0
             self._peaks[name][0].update(value)
         for place in places:
             self.places.pop(place, None)
@@ -73,7 +77,7 @@ class Habits:
         """Notes that the device is active, and forgets the peaks of weeks that have passed."""
         weeks = (now - self.appeared) // _WEEK - (self.last_active - self.appeared) // _WEEK
         for _ in range(min(weeks, 2)):
-            self._peaks = {name: (stats.Max(), _or_zero(week.get())) for name, (week, _) in self._peaks.items()}
+            self._peaks = {name: (maximum(), _or_zero(week.get())) for name, (week, _) in self._peaks.items()}
         self.last_active = now
 
     def saved(self, now: int) -> SavedHabits:

@@ -1,13 +1,16 @@
 """What River has learned of each topic: its rate, its size and the shape of its payloads."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt
-from river import stats
 
+from peewit.detect.learning import fading_mean, maximum
 from peewit.detect.verdict import Finding
 from peewit.watch.traffic import BINARY, SHAPE_NAMES, SHAPES, TEXT, WORD, Topic
+
+if TYPE_CHECKING:
+    from river import stats
 
 MOST_HABITS = 4096
 _FADING = 0.01  # the weight of one second with messages
@@ -41,9 +44,9 @@ class TopicHabits:
     messages: int = 0
     seconds: int = 0  # with messages
     shapes: list[int] = field(default_factory=lambda: [0] * len(SHAPES))  # seconds with each
-    rate: stats.EWMean = field(default_factory=lambda: stats.EWMean(_FADING))  # messages in such a second
-    size: stats.EWMean = field(default_factory=lambda: stats.EWMean(_FADING))
-    largest: stats.Max = field(default_factory=stats.Max)
+    rate: "stats.EWMean" = field(default_factory=lambda: fading_mean(_FADING))  # messages in such a second
+    size: "stats.EWMean" = field(default_factory=lambda: fading_mean(_FADING))
+    largest: "stats.Max" = field(default_factory=maximum)
     fast_for: int = 0
     patience: int = 1  # how often a new topic must ask for its place in a full table
 
