@@ -8,24 +8,33 @@ from peewit.columns import Column
 from peewit.decode.marks import port_set
 from peewit.decode.mqtt.messages import OPENS_WITH_CONNECT
 from peewit.decode.packets import Packets, Payloads
-from peewit.decode.text import among, heads
+from peewit.decode.text import whole_heads
 from peewit.keys import key_of
 
 TLS_PORT = 8883
 MOST_ELSEWHERE = 2048  # a connection on another port is followed until this many more have opened
 _FIRST_CLIENT_PORT = 1024
+_MOST_COMPARED = 12  # ports; more are quicker looked up in a table
 _SERIAL_BITS = np.uint64((1 << 20) - 1)
 
 
-def direction_keys(packets: Packets, rows: Column, reverse: bool = False) -> Column:
-    ends = [(packets.src_low, packets.src_port), (packets.dst_low, packets.dst_port)]
-    (source, source_port), (destination, destination_port) = ends[::-1] if reverse else ends
-    ports = source_port.take(rows).astype(np.uint32) << 16 | destination_port.take(rows)
-    return key_of(source.take(rows), destination.take(rows), ports)
+def connection_keys(packets: Packets, rows: Column, from_client: Column) -> Column:
+    """The same for both directions."""
+    source, destination = packets.src_low.take(rows), packets.dst_low.take(rows)
+    source_port, destination_port = packets.src_port.take(rows), packets.dst_port.take(rows)
+    ports = np.empty((len(rows), 2), np.uint16)
+    ports[:, 0], ports[:, 1] = np.where(from_client, source_port, destination_port), source_port ^ destination_port
+    return key_of(np.where(from_client, source, destination), source ^ destination, ports.view(np.uint32).ravel())
 
 
-def _among(column: Column, ports: Collection[int]) -> Column:
-    return port_set(*ports).take(column) if len(ports) > 12 else among(column, ports)
+def _touching(packets: Packets, ports: Collection[int]) -> Column:
+    if len(ports) > _MOST_COMPARED:
+        table = port_set(*ports)
+        return table.take(packets.src_port) | table.take(packets.dst_port)
+    first, *others = (column == port for column in (packets.src_port, packets.dst_port) for port in ports)
+    for other in others:
+        first |= other
+    return first
 
 
 class Ports:
@@ -33,40 +42,61 @@ class Ports:
         self.plain = plain
         # The latest connections that opened with a CONNECT on some other port, oldest first.
         self._keys, self._ports = np.empty(0, np.uint64), np.empty(0, np.uint16)
+        self._earlier = 0  # how many of them opened before this batch
+        self._followed = self._keys  # sorted, each with its serial number in its low bits
+        self._other_ports: set[int] = set()
 
     def __len__(self) -> int:
         return len(self._keys)
 
+    @property
+    def plain(self) -> Collection[int]:
+        return self._plain
+
+    @plain.setter
+    def plain(self, ports: Collection[int]) -> None:
+        self._plain, self._is_known = ports, port_set(*ports, TLS_PORT)
+
     def select(self, packets: Packets, payloads: Payloads, tcp: Column, likely: Column) -> tuple[Column, Column]:
         """The rows, and whether a client sent each. `likely` are the rows that begin as a CONNECT does."""
-        known = {*self.plain, TLS_PORT}
-        to_broker, from_broker = _among(packets.dst_port, known), _among(packets.src_port, known)
-        rows = np.flatnonzero((to_broker | from_broker) & tcp)
-        # A client of some other service may happen to send from such a port.
-        lowest = np.minimum(packets.src_port.take(rows), packets.dst_port.take(rows))
-        rows = rows[(lowest >= _FIRST_CLIENT_PORT) | _among(lowest, known)]
-        likely = likely[~(to_broker.take(likely) | from_broker.take(likely))]
-        if len(likely):
-            likely = likely[[bool(OPENS_WITH_CONNECT.match(head)) for head in map(bytes, heads(payloads, likely, 13))]]
-        if len(likely) or len(self._keys):
-            asking, answering = self._elsewhere(packets, tcp & ~(to_broker | from_broker), likely)
-            to_broker[asking] = True
-            rows = np.sort(np.concatenate([rows, asking, answering]))
-        return rows, to_broker.take(rows)
+        connects = self._connects_elsewhere(packets, payloads, likely) if len(likely) else likely
+        if len(connects) or self._earlier != len(self._followed):
+            self._follow(packets, connects)
+        rows = (_touching(packets, {*self._plain, TLS_PORT, *self._other_ports}) & tcp).nonzero()[0]
+        if not len(rows):
+            return rows, tcp[:0]
+        source, destination = packets.src_port.take(rows), packets.dst_port.take(rows)
+        from_client = self._is_known.take(destination)
+        chosen = from_client | self._is_known.take(source)
+        others = (~chosen).nonzero()[0]
+        lowest = np.minimum(source, destination)
+        if np.count_nonzero(low := lowest < _FIRST_CLIENT_PORT):
+            # A client of some other service may happen to send from such a port.
+            chosen &= ~low | self._is_known.take(lowest)
+        if len(others):
+            asking, answering = self._elsewhere(packets, rows.take(others), connects)
+            from_client[others], chosen[others] = asking, asking | answering
+        return rows[chosen], from_client[chosen]
 
-    def _elsewhere(self, packets: Packets, eligible: Column, connects: Column) -> tuple[Column, Column]:
-        earlier = len(self._keys)
-        keys = np.append(self._keys, direction_keys(packets, connects))
+    def _connects_elsewhere(self, packets: Packets, payloads: Payloads, rows: Column) -> Column:
+        known = self._is_known.take(packets.dst_port.take(rows)) | self._is_known.take(packets.src_port.take(rows))
+        rows = rows[~known]
+        return rows.take([at for at, head in enumerate(whole_heads(payloads, rows)) if OPENS_WITH_CONNECT.match(head)])
+
+    def _follow(self, packets: Packets, connects: Column) -> None:
+        self._earlier = len(self._keys)
+        keys = np.append(self._keys, connection_keys(packets, connects, np.ones(len(connects), bool)))
         ports = np.append(self._ports, packets.dst_port.take(connects))
         self._keys, self._ports = keys[-MOST_ELSEWHERE:], ports[-MOST_ELSEWHERE:]
-        # Each key carries its serial number, so that a packet finds the last CONNECT before it in one search.
-        followed = np.sort(keys & ~_SERIAL_BITS | np.arange(1, len(keys) + 1, dtype=np.uint64))
-        used, found = set(ports.tolist()), []
-        for reverse, column in enumerate((packets.dst_port, packets.src_port)):
-            rows = np.flatnonzero(_among(column, used) & eligible)
-            opened = (earlier + np.searchsorted(connects, rows, "right")).astype(np.uint64)
-            wanted = direction_keys(packets, rows, bool(reverse)) & ~_SERIAL_BITS | opened
-            age = wanted - followed.take(followed.searchsorted(wanted, "right") - 1)
-            found.append(rows[age < np.minimum(opened, MOST_ELSEWHERE)])
-            eligible[found[-1]] = False
-        return found[0], found[1]
+        self._followed = np.sort(keys & ~_SERIAL_BITS | np.arange(1, len(keys) + 1, dtype=np.uint64))
+        self._other_ports = set(ports.tolist())
+
+    def _elsewhere(self, packets: Packets, rows: Column, connects: Column) -> tuple[Column, Column]:
+        """Whether each is from the client of a followed connection, and whether from its broker."""
+        count, rows = len(rows), np.concatenate([rows, rows])
+        opened = (self._earlier + connects.searchsorted(rows, "right")).view(np.uint64)
+        # With its serial number, a packet finds the last CONNECT before it in one search.
+        wanted = connection_keys(packets, rows, np.arange(2 * count) < count) & ~_SERIAL_BITS | opened
+        age = wanted - self._followed.take(self._followed.searchsorted(wanted, "right") - 1)
+        found = age < np.minimum(opened, MOST_ELSEWHERE)
+        return found[:count], found[count:]

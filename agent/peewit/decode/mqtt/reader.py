@@ -13,7 +13,8 @@ from peewit.decode.mqtt.routine import Runs
 from peewit.decode.mqtt.segments import Segment, Segments
 from peewit.decode.mqtt.sessions import Refusals, Session, remember
 from peewit.decode.mqtt.stream import Stream
-from peewit.decode.packets import ACK, FIN, RST, SYN, Packets, Payloads
+from peewit.decode.mqtt.telling import sift
+from peewit.decode.packets import FIN, RST, SYN, Packets, Payloads
 
 MOST_STREAMS = 4096  # from clients; one that is forgotten is joined again midway
 _MOST_OPENING = _MOST_CLOSED = 512
@@ -35,24 +36,23 @@ class MqttReader:
         rows, from_client = self.ports.select(packets, payloads, tcp, likely)
         if len(rows):
             self.has_seen_any = True
-            flags = packets.flags.take(rows)
-            # A closed port's reset has no sequence number.
-            connected = (flags & (SYN | ACK) == ACK) & ((flags & RST == 0) | (packets.seq.take(rows) != 0))
-            found.marks[rows[connected]] |= mark.MQTT
             tls_port = None if TLS_PORT in self.ports.plain else TLS_PORT
-            if segments := Segments.of(packets, payloads, rows, from_client, tls_port):
-                self._follow(segments, found)
+            connected, telling = sift(packets, payloads, rows, from_client, tls_port)
+            found.marks[connected] |= mark.MQTT
+            if telling:
+                found.messages[telling.row] = telling.publishes
+                if not telling.is_all_routine_outside(self.streams):
+                    self._follow(Segments(packets, payloads, telling), found)
         self._packets += len(packets)
 
     def _follow(self, segments: Segments, found: Marks) -> None:
-        found.messages[segments.rows] = segments.publishes
         runs, noted = Runs(segments.later), dict[int, list[Note]]()
         for segment in segments.to_visit(self.streams):
             if segment.routine:
                 if known := self.streams.get(segment.key):
                     self._pass_run(segments, segment, *known, found)
             elif segment.flags & SYN:
-                remember(self._opening, segment.reverse_key, segment.ack, _MOST_OPENING)
+                remember(self._opening, segment.key, segment.ack, _MOST_OPENING)
             else:
                 self._visit(segments, segment, runs, found, noted)
                 if segment.run > 1:
@@ -137,8 +137,7 @@ class MqttReader:
         return known
 
     def _session(self, segment: Segment) -> Session:
-        key = segment.key if segment.from_client else segment.reverse_key
-        known = self.streams.get(key) or self._closed.get(key)
+        known = self.streams.get(segment.key) or self._closed.get(segment.key)
         return known[1] if known else Session()
 
     def _close(self, segment: Segment, found: Marks, notes: list[Note]) -> None:
@@ -156,6 +155,6 @@ class MqttReader:
         if segment.from_client:
             self.streams.pop(segment.key, None)
             remember(self._closed, segment.key, (end, session), _MOST_CLOSED)
-        elif segment.flags & RST and segment.reverse_key in self.streams:
-            del self.streams[segment.reverse_key]
-            remember(self._closed, segment.reverse_key, (segment.ack, session), _MOST_CLOSED)
+        elif segment.flags & RST and segment.key in self.streams:
+            del self.streams[segment.key]
+            remember(self._closed, segment.key, (segment.ack, session), _MOST_CLOSED)

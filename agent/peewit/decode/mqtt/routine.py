@@ -43,7 +43,7 @@ def publish_sizes(data: Column, at: Column, seen: Column) -> Column:
 def _ordinary_message(data: Column, at: Column, seen: Column) -> tuple[Column, Column]:
     size = publish_sizes(data, at, seen)
     publishes = size > 0
-    if len(others := np.flatnonzero(~publishes)):
+    if len(others := (~publishes).nonzero()[0]):
         opening = gather(data, at.take(others), 2).view("<u2").ravel()
         size[others] = ((opening >> 8) + 2) * (_CHATTER.take(opening) & (seen.take(others) >= 2))
     return size, publishes
@@ -56,11 +56,13 @@ def _ordinary_record(data: Column, at: Column, seen: Column) -> tuple[Column, Co
 
 
 def whole_messages(data: Column, at: Column, seen: Column, length: Column, tls: bool) -> tuple[Column, Column]:
-    """Which segments are nothing but a few whole, ordinary messages; and how many of those publish."""
+    """Which segments, none of them empty, are nothing but a few whole, ordinary messages; and how many publish."""
     ordinary = _ordinary_record if tls else _ordinary_message
     size, publishes = ordinary(data, at, seen)
-    whole, counts = (size == length) & (size > 0), publishes.astype(np.uint16)
-    rows = np.flatnonzero((size > 0) & (size < seen) & (length <= _LONGEST_FEW))
+    whole, counts = size == length, publishes.astype(np.uint16)
+    if np.count_nonzero(whole) == len(whole):
+        return whole, counts
+    rows = ((size > 0) & (size < seen) & (length <= _LONGEST_FEW)).nonzero()[0]
     offset = size.take(rows)
     for _ in range(_FEW):
         if not len(rows):
@@ -69,7 +71,7 @@ def whole_messages(data: Column, at: Column, seen: Column, length: Column, tls: 
         counts[rows] += publishes
         offset += size
         whole[rows] = offset == length.take(rows)
-        goes_on = np.flatnonzero((size > 0) & (offset < seen.take(rows)))
+        goes_on = ((size > 0) & (offset < seen.take(rows))).nonzero()[0]
         rows, offset = rows.take(goes_on), offset.take(goes_on)
     return whole, counts
 
