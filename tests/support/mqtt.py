@@ -4,6 +4,7 @@ import socket
 import struct
 
 from peewit.decode.decoder import Decoder
+from peewit.decode.mqtt.notes import Event, Note
 from peewit.detect.model import load_model
 from peewit.detect.settings import DetectionSettings
 from peewit.features.extractor import Extractor
@@ -88,7 +89,9 @@ class Wire:
             for step in extractor.feed(*decoder.decode(frames)) if frames else extractor.finish():
                 for name in "marks", "messages", "refusals":
                     columns[name] += getattr(step.packets, name).tolist()
-                columns["notes"] += [note for notes in step.notes for note in notes]
+                columns["notes"] += map(
+                    Note, map(Event, step.notes.event), step.notes.client, step.notes.text, step.notes.size.tolist()
+                )
         return columns
 
     def incidents(self, size=4096, snap=None, pipeline=None):

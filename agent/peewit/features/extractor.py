@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from peewit.columns import SECOND, Column
 from peewit.decode.application import ApplicationReader
 from peewit.decode.excerpts import Excerpts
 from peewit.decode.marks import NOTED, Marks
-from peewit.decode.mqtt.notes import Note
+from peewit.decode.mqtt.notes import Notes
 from peewit.decode.packets import Packets, Payloads
 from peewit.features.clock import Clock
 from peewit.features.context import Context, Memory
@@ -28,8 +27,7 @@ class Step:
     context: Context  # their rows
     through: int  # the last complete second
     ends_round: bool  # bounded tables are trimmed after it
-    noted: Column  # the rows of `packets` that the MQTT reader has notes on
-    notes: list[tuple[Note, ...]]
+    notes: Notes  # the MQTT reader's, on rows of `packets`
 
     def end_of(self, second: int) -> int:
         """The clock when this second's window closed: early, if it was the one cut short."""
@@ -109,11 +107,9 @@ class Extractor:
         packets, (in_rows, grouping, held, twins) = stretch.packets, grouped
         self._windows.done(stretch, len(grouping.by_time), held)
         arrived = packets[stretch.held :]
-        noted = (arrived.marks & NOTED != 0).nonzero()[0]
-        notes = [self.mqtt.notes.popleft() for _ in range(len(noted))]
+        notes = self.mqtt.notes.take((arrived.marks & NOTED != 0).nonzero()[0])
         if len(twins):
             packets.marks[twins] = packets.messages[twins] = 0  # so that no check sees them
-            originals = arrived.marks.take(noted) != 0
-            noted, notes = noted[originals], list(compress(notes, originals))
+            notes = notes[arrived.marks.take(notes.packet) != 0] if len(notes) else notes
         context = Context(self._flows.follow(in_rows, grouping), self._memory)
-        return Step(arrived, context, stretch.through - stretch.cut_short, stretch.ends_round, noted, notes)
+        return Step(arrived, context, stretch.through - stretch.cut_short, stretch.ends_round, notes)

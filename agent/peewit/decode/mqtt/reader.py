@@ -1,32 +1,45 @@
 """Marks the packets of MQTT connections, and keeps notes on the few that need more than a mark."""
 
-from collections import OrderedDict, deque
 from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
 
 from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import Marks
+from peewit.decode.mqtt.brief import Brief
 from peewit.decode.mqtt.messages import APPLICATION_DATA, CONNACK, HANDSHAKE, OPENS_WITH_CONNECT, PUBLISH, read_message
-from peewit.decode.mqtt.notes import Note
+from peewit.decode.mqtt.notes import Note, NoteQueue, Notes
 from peewit.decode.mqtt.ports import TLS_PORT, Ports
-from peewit.decode.mqtt.routine import Runs
 from peewit.decode.mqtt.segments import Segment, Segments
-from peewit.decode.mqtt.sessions import Refusals, Session, remember
-from peewit.decode.mqtt.stream import Stream
-from peewit.decode.mqtt.telling import sift
+from peewit.decode.mqtt.sessions import Refusals, Session
+from peewit.decode.mqtt.stand_ins import StandIns
+from peewit.decode.mqtt.stream import Shortcut, Stream
+from peewit.decode.mqtt.tables import Table
+from peewit.decode.mqtt.telling import Telling, sift
 from peewit.decode.packets import FIN, RST, SYN, Packets, Payloads
+from peewit.keys import Groups, Spans, changes
 
 MOST_STREAMS = 4096  # from clients; one that is forgotten is joined again midway
 _MOST_OPENING = _MOST_CLOSED = 512
 
 
+class _Noted(NamedTuple):
+    rows: list[int]
+    notes: list[Note]
+
+    def add(self, row: int, notes: list[Note]) -> None:
+        self.rows.extend([row] * len(notes))
+        self.notes.extend(notes)
+
+
 class MqttReader:
     def __init__(self, ports: Collection[int]) -> None:
         self.ports = Ports(ports)
-        self.notes: deque[tuple[Note, ...]] = deque()  # for each packet marked NOTED, in order, until they are taken
-        self.streams: OrderedDict[int, tuple[Stream, Session]] = OrderedDict()
-        self._opening: OrderedDict[int, int] = OrderedDict()  # the number that each client's first byte will have
-        self._closed: OrderedDict[int, tuple[int, Session]] = OrderedDict()  # with where the client's bytes ended
+        self.notes = NoteQueue()
+        self.streams: Table[int, tuple[Stream, Session]] = Table(MOST_STREAMS)
+        self._opening: Table[int, int] = Table(_MOST_OPENING)  # the number that each client's first byte will have
+        self._closed: Table[int, tuple[int, Session]] = Table(_MOST_CLOSED)  # with where the client's bytes ended
         self.refusals = Refusals()
         self.has_seen_any = False
         self._packets = 0  # in earlier batches
@@ -40,42 +53,71 @@ class MqttReader:
             connected, telling = sift(packets, payloads, rows, from_client, tls_port)
             found.marks[connected] |= mark.MQTT
             if telling:
-                found.messages[telling.row] = telling.publishes
+                found.messages[telling.row] = telling.publishes * telling.routine
                 if not telling.is_all_routine_outside(self.streams):
-                    self._follow(Segments(packets, payloads, telling), found)
+                    self._take_in(packets, payloads, telling, found)
         self._packets += len(packets)
 
-    def _follow(self, segments: Segments, found: Marks) -> None:
-        runs, noted = Runs(segments.later), dict[int, list[Note]]()
+    def _take_in(self, packets: Packets, payloads: Payloads, telling: Telling, found: Marks) -> None:
+        groups = Groups(telling.key)
+        telling, connections = telling[groups.order], Spans(groups.first)
+        tables = self._opening, self.streams, self._closed
+        if brief := Brief.among(packets, payloads.data, telling, connections, tables):
+            brief.mark(found)
+            telling = telling[brief.others]
+            connections = Spans(changes(telling.key))
+        stand_ins = StandIns(brief, tables, len(connections.starts))
+        noted = _Noted([], [])
+        if len(telling):
+            at_risk = self.streams.at_risk(len(connections.starts) + (brief.most_open if brief else 0))
+            self._follow(Segments(packets, payloads, telling, connections, at_risk), stand_ins, found, noted)
+        stand_ins.catch_up(len(packets))
+        if parts := [*(brief.notes() if brief else ()), *([Notes.of(*noted)] if noted.rows else ())]:
+            for notes in parts:
+                found.marks[notes.packet] |= mark.NOTED
+            self.notes.add(parts)
+
+    def _follow(self, segments: Segments, stand_ins: StandIns, found: Marks, noted: _Noted) -> None:
         for segment in segments.to_visit(self.streams):
+            if segment.row > stand_ins.next_row:
+                stand_ins.catch_up(segment.row)
             if segment.routine:
                 if known := self.streams.get(segment.key):
                     self._pass_run(segments, segment, *known, found)
             elif segment.flags & SYN:
-                remember(self._opening, segment.key, segment.ack, _MOST_OPENING)
+                self._opening.remember(segment.key, segment.ack)
             else:
-                self._visit(segments, segment, runs, found, noted)
+                self._visit(segments, segment, found, noted)
                 if segment.run > 1:
-                    known = self.streams.get(segment.key)
-                    for follower in segments.bulk(segment, known[0] if known else Stream(0, False, False)):
-                        self._visit(segments, follower, runs, found, noted)
-        rows = sorted(noted)
-        found.marks[rows] |= mark.NOTED
-        self.notes.extend(tuple(noted[row]) for row in rows)
+                    self._read_run(segments, segment, found, noted)
 
-    def _visit(
-        self, segments: Segments, segment: Segment, runs: Runs, found: Marks, noted: dict[int, list[Note]]
-    ) -> None:
+    def _read_run(self, segments: Segments, first: Segment, found: Marks, noted: _Noted) -> None:
+        """Reads the segments after the first. Only those with something out of the ordinary are visited."""
+        place, stop = first.place + 1, first.place + first.run
+        while place < stop:
+            if known := self.streams.get(first.key):
+                stream, session = known
+                if session.published and stream.publishes_small:
+                    place, samples = segments.chains.follow(stream, place, stop, found.messages)
+                    for row, message in samples:
+                        notes: list[Note] = []
+                        session.of_client([message], True, notes)
+                        noted.add(row, notes)
+                if place == stop or (place := segments.pass_inside(stream, place, stop)) == stop:
+                    break
+            self._visit(segments, segments.follower(first, place), found, noted)
+            place += 1
+
+    def _visit(self, segments: Segments, segment: Segment, found: Marks, noted: _Noted) -> None:
         notes: list[Note] = []
         if segment.length and segment.from_client:
-            runs.row = segment.place
-            self._read(segment, segments.payload(segment), runs, found, notes)
+            self._read(segment, segments.payload(segment), partial(segments.shortcut, segment.place), found, notes)
         elif segment.length and not segment.tls:
             self._read_answer(segment, segments.payload(segment), found, notes)
         if segment.flags & (FIN | RST):
             self._close(segment, found, notes)
         if notes:
-            noted[segment.row] = notes
+            noted.add(segment.row, notes)
 
     def _read_answer(self, segment: Segment, data: bytes, found: Marks, notes: list[Note]) -> None:
         session = self._session(segment)
@@ -97,7 +139,7 @@ class MqttReader:
                     break
                 found.messages[row] = 0
 
-    def _read(self, segment: Segment, data: bytes, runs: Runs, found: Marks, notes: list[Note]) -> None:
+    def _read(self, segment: Segment, data: bytes, shortcut: Shortcut, found: Marks, notes: list[Note]) -> None:
         known = self.streams.get(segment.key)
         goes_on = known and (known[0].continues_at(segment.seq) or known[1].first_seq == segment.seq)
         if not goes_on and self._opens(segment, data):
@@ -106,9 +148,10 @@ class MqttReader:
             if self._closed.get(segment.key, (None,))[0] == segment.seq + segment.length & 0xFFFFFFFF:
                 return  # sent again
             known = Stream(segment.seq, False, segment.tls), Session()
-            remember(self.streams, segment.key, known, MOST_STREAMS)
+            self.streams.remember(segment.key, known)
         stream, session = known
-        if not (messages := stream.read(segment.seq, data, segment.length, None if stream.tls else runs)):
+        may_skip = session.greeted and not stream.tls  # a first message may be out of turn; then the second is noted
+        if not (messages := stream.read(segment.seq, data, segment.length, shortcut if may_skip else None)):
             return
         if stream.tls:
             if data[:1] == bytes([APPLICATION_DATA]):
@@ -133,7 +176,7 @@ class MqttReader:
             # Features take each connection to this port for a login. It has not failed until it is seen to.
             found.marks[segment.row] |= mark.LOGIN_ACCEPTED
         known = Stream(segment.seq, not data[:1].isalpha(), tls), session  # a letter begins some other protocol
-        remember(self.streams, segment.key, known, MOST_STREAMS)
+        self.streams.remember(segment.key, known)
         return known
 
     def _session(self, segment: Segment) -> Session:
@@ -154,7 +197,7 @@ class MqttReader:
         session.closes(segment.from_client, not segment.flags & RST, [] if segment.tls else notes)
         if segment.from_client:
             self.streams.pop(segment.key, None)
-            remember(self._closed, segment.key, (end, session), _MOST_CLOSED)
+            self._closed.remember(segment.key, (end, session))
         elif segment.flags & RST and segment.key in self.streams:
             del self.streams[segment.key]
-            remember(self._closed, segment.key, (segment.ack, session), _MOST_CLOSED)
+            self._closed.remember(segment.key, (segment.ack, session))

@@ -1,20 +1,18 @@
 """A batch's MQTT segments, sorted into runs of routine ones and the rest."""
 
 from collections.abc import Container, Iterator
-from functools import partial
-from itertools import accumulate
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from peewit.decode.mqtt.chains import Chains
 from peewit.decode.mqtt.stream import Stream
 from peewit.decode.mqtt.telling import Telling
 from peewit.decode.packets import ACK, Packets, Payloads
-from peewit.keys import Groups, Spans
+from peewit.keys import Spans, contains, running_total
 
-_INDEXED_AT_ONCE = 1 << 18  # bytes
 _VISITED_AT_ONCE = 512
-_LEAST_BULK = 512  # bytes in a segment
 
 
 class Segment(NamedTuple):
@@ -25,7 +23,7 @@ class Segment(NamedTuple):
     tls: bool
     sampled: bool
     routine: bool
-    run: int  # segments of its kind, routine or bulk, that follow on from here; this one included
+    run: int  # segments of its kind, routine or not, that follow on from here; this one included
     run_end: int  # the sequence number after them
     seq: int
     ack: int
@@ -44,22 +42,19 @@ _new_segment = partial(tuple.__new__, Segment)  # `Segment._make` without its Py
 class Segments:
     """Its columns are sorted by connection, then by time."""
 
-    def __init__(self, packets: Packets, payloads: Payloads, telling: Telling) -> None:
-        self.packets, self._data = packets, payloads.data.data
-        self.connections = Groups(telling.key)
-        self._told = told = telling[self.connections.order]
-        self.rows, self._seq, self._length, self._start, self._captured = (
-            told.row,
-            told.seq,
-            told.length,
-            told.start,
-            told.captured,
-        )
-        self._end, self._sampled = told.end, told.sampled
-        routine = told.routine
-        bulk = told.sends & ~routine & (told.length >= _LEAST_BULK)
-        follows = ~self.connections.first
-        follows[1:] &= (self._seq[1:] == self._end[:-1]) & ((routine[1:] & routine[:-1]) | (bulk[1:] & bulk[:-1]))
+    def __init__(
+        self, packets: Packets, payloads: Payloads, told: Telling, connections: Spans, at_risk: list[int] | None
+    ) -> None:
+        """The streams `at_risk`, or with None all, may be forgotten within the batch."""
+        self.packets, self._data, self._told, self.connections = packets, payloads.data.data, told, connections
+        self.rows, self._seq, self._end = told.row, told.seq, told.end
+        routine, self._unusual = told.routine, told.sends > told.routine
+        # A run is read ahead of its time, so its stream must last to its end.
+        lasts = self._unusual & (at_risk is not None)
+        if at_risk:
+            lasts &= ~contains(np.array(at_risk, np.uint64), told.key)
+        follows = ~connections.first
+        follows[1:] &= (told.seq[1:] == told.end[:-1]) & ((routine[1:] & routine[:-1]) | (lasts[1:] & lasts[:-1]))
         self._runs = Spans(~follows)
 
     def to_visit(self, followed: Container[int]) -> Iterator[Segment]:
@@ -78,7 +73,7 @@ class Segments:
                 *(column.take(at) for column in (told.key, told.from_client, told.tls, told.sampled, told.routine)),
                 *(stops - at, self._end.take(stops - 1)),
                 *(column.take(rows) for column in (packets.seq, packets.ack, packets.flags, packets.payload_length)),
-                *(self._start.take(at), self._captured.take(at)),
+                *(told.start.take(at), told.captured.take(at)),
                 *(column.take(rows) for column in (packets.time, packets.dst_low, packets.dst_port)),
             )
             yield from map(_new_segment, zip(*(column.tolist() for column in columns), strict=True))
@@ -86,22 +81,31 @@ class Segments:
     def payload(self, segment: Segment) -> bytes:
         return self._data[segment.start : segment.start + segment.captured].tobytes()
 
-    def bulk(self, first: Segment, stream: Stream) -> Iterator[Segment]:
-        """The other segments of a run, but for those that lie inside one of the stream's messages."""
-        places = slice(first.place + 1, first.place + first.run)
-        columns = self.rows, self._sampled, self._seq, self._length, self._start, self._captured
-        rows, sampled, seqs, lengths, starts, captured = (column[places].tolist() for column in columns)
-        ends, at = [0, *accumulate(lengths)], 0
-        while at < len(rows) and (at := stream.pass_inside(seqs[at], ends, at)) < len(rows):
-            row = rows[at]
-            yield _new_segment(
-                (
-                    *(places.start + at, row, first.key, True, first.tls, sampled[at], False, 1, 0),
-                    *(seqs[at], self.packets.ack.item(row), ACK, lengths[at], starts[at], captured[at]),
-                    *(self.packets.time.item(row), first.recipient, first.port),
-                )
+    def follower(self, first: Segment, place: int) -> Segment:
+        """Another segment of its run."""
+        told, packets, row = self._told, self.packets, self.rows.item(place)
+        return _new_segment(
+            (
+                *(place, row, first.key, True, first.tls, told.sampled.item(place), False, 1, 0, told.seq.item(place)),
+                *(packets.ack.item(row), ACK, told.length.item(place), told.start.item(place)),
+                *(told.captured.item(place), packets.time.item(row), first.recipient, first.port),
             )
-            at += 1
+        )
+
+    def pass_inside(self, stream: Stream, place: int, stop: int) -> int:
+        """Passes the segments of a run that lie inside one message, and gives the next."""
+        return stream.pass_inside(self._seq.item(place), self._offsets, place, stop)
+
+    def shortcut(self, place: int, offset: int) -> tuple[int, int, int]:
+        return self.chains.within(place, offset)
+
+    @cached_property
+    def _offsets(self) -> memoryview:
+        return running_total(self._told.length.astype(np.int64)).data
+
+    @cached_property
+    def chains(self) -> Chains:
+        return Chains(self._data, self._told, self._unusual > self._told.tls)
 
     def followers(self, first: Segment) -> Iterator[tuple[int, int, int]]:
         """The row, and the first and next sequence number, of the other segments of a run."""
@@ -112,12 +116,3 @@ class Segments:
         """The row, time and acknowledgement number of a run's first two segments."""
         for row in self.rows[first.place : first.place + min(first.run, 2)].tolist():
             yield row, self.packets.time.item(row), self.packets.ack.item(row)
-
-    def later(self, place: int) -> list[tuple[int, memoryview]]:
-        """The place and bytes of this segment, and of some that follow in its stream."""
-        stop = min(self.connections.stops.item(self.connections.index.item(place)), place + 256)
-        stop = place + 1 + int(np.searchsorted(np.cumsum(self._captured[place : stop - 1]), _INDEXED_AT_ONCE))
-        spans = zip(
-            range(place, stop), self._start[place:stop].tolist(), self._captured[place:stop].tolist(), strict=True
-        )
-        return [(at, self._data[start : start + captured]) for at, start, captured in spans]

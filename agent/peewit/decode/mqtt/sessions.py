@@ -1,13 +1,12 @@
 """Follows each connection's login and end, and says what its messages mean."""
 
 import re
-from collections import OrderedDict
 from dataclasses import dataclass
-from typing import Any
 
 from peewit.columns import SECOND
 from peewit.decode.mqtt.messages import CONNECT, DISCONNECT, PUBLISH, SUBSCRIBE, Message, is_out_of_place
 from peewit.decode.mqtt.notes import LONGEST_NAME, Event, Note
+from peewit.decode.mqtt.tables import Table
 
 LARGE = 65_536  # bytes; every message of this size is noted
 MOST_REFUSED = 2048
@@ -91,17 +90,11 @@ class Refusals:
     """Tells guessing from a device that keeps trying one stale password."""
 
     def __init__(self) -> None:
-        self.seen: OrderedDict[tuple[int, int | None], int] = OrderedDict()  # when each was last refused
+        self.seen: Table[tuple[int, int | None], int] = Table(MOST_REFUSED)  # when each was last refused
 
     def is_guess(self, address: int, time: int, credentials: int | None = None, size: int | None = None) -> bool:
         """Takes in a refusal. Where the credentials are hidden, a login counts if its size is new or it is hasty."""
         key = address, size if credentials is None else credentials
         before = self.seen.pop(key, None)
-        remember(self.seen, key, time, MOST_REFUSED)
+        self.seen.remember(key, time)
         return before is None or (credentials is None and time - before < _HASTY)
-
-
-def remember(table: OrderedDict[Any, Any], key: object, value: object, most: int) -> None:
-    table[key] = value
-    if len(table) > most:
-        table.popitem(last=False)

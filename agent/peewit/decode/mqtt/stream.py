@@ -1,6 +1,7 @@
 """Finds the messages in one direction of a connection, without keeping their payloads."""
 
 from bisect import bisect_right
+from collections.abc import Callable, Sequence
 
 from peewit.decode.mqtt.messages import (
     CONNECT,
@@ -12,11 +13,14 @@ from peewit.decode.mqtt.messages import (
     read_message,
     read_record,
 )
-from peewit.decode.mqtt.routine import Runs
 
 _FAR_BEHIND = -(1 << 24)  # no retransmission: the ports are in use for another connection
 _CROWD = 6  # messages left in a segment; fewer are quicker read one by one
+_SMALL = 8192  # bytes; larger messages are quicker found header by header than by a search of all their bytes
 _MOST_BLIND = 8  # segments in a row whose messages are estimated though none of their headers was captured
+
+# From an offset in a segment to the chain of PUBLISHes that begins there: their number, bytes, and the last's size.
+Shortcut = Callable[[int], tuple[int, int, int]]
 
 
 class Stream:
@@ -54,16 +58,27 @@ class Stream:
     def continues_at(self, seq: int) -> bool:
         return seq == self._end
 
-    def pass_inside(self, seq: int, offsets: list[int], first: int) -> int:
+    def pass_inside(self, seq: int, offsets: Sequence[int], first: int, stop: int) -> int:
         """Of consecutive segments, passes those from `first` on that hold no header, and gives the next."""
         if seq != self._end or not self.sure:
             return first
-        following = bisect_right(offsets, offsets[first] + self._skip, first) - 1
+        following = bisect_right(offsets, offsets[first] + self._skip, first, stop + 1) - 1
         passed = offsets[following] - offsets[first]
         self._end, self._skip = seq + passed & 0xFFFFFFFF, self._skip - passed
         return following
 
-    def read(self, seq: int, data: bytes, length: int, runs: Runs | None = None) -> list[Message]:
+    def stands_at(self, seq: int, skip: int, partial: bytes) -> bool:
+        return self.sure and (seq, skip, partial) == (self._end, self._skip, self._partial)
+
+    def move_to(self, seq: int, skip: int, partial: bytes, size: int) -> None:
+        """Passes sound PUBLISHes, the last of this size."""
+        self._end, self._skip, self._partial, self._size, self._blind = seq, skip, partial, size, 0
+
+    @property
+    def publishes_small(self) -> bool:
+        return self.sure and 0 < self._size <= _SMALL and not self.tls
+
+    def read(self, seq: int, data: bytes, length: int, shortcut: Shortcut | None = None) -> list[Message]:
         """The messages that become readable with this segment, of whose `length` bytes `data` were captured."""
         ahead = 0 if seq == self._end else self._ahead(seq)
         if _FAR_BEHIND < ahead <= -length:
@@ -82,9 +97,9 @@ class Stream:
         if self._partial:
             shift = len(self._partial) - at
             data, length, at, self._partial = self._partial + data[at:], length + shift, 0, b""
-        return self._walk(data, at, length, runs, shift)
+        return self._walk(data, at, length, shortcut, shift)
 
-    def _walk(self, data: bytes, at: int, length: int, runs: Runs | None, shift: int) -> list[Message]:
+    def _walk(self, data: bytes, at: int, length: int, shortcut: Shortcut | None, shift: int) -> list[Message]:
         messages: list[Message] = []
         read, whole = read_record if self.tls else read_message, len(data) == length
         while at < len(data) and (message := read(data, at, self.level, whole)):
@@ -97,8 +112,8 @@ class Stream:
             self._size, self._blind = message.size * (message.type == PUBLISH), 0
             if message.type == CONNECT:
                 self.level = message.code
-            elif runs and message.name and at + _CROWD * self._size < len(data):
-                count, covered, last_size = runs.at(at - shift)
+            elif shortcut and message.name and at + _CROWD * self._size < len(data):
+                count, covered, last_size = shortcut(at - shift)
                 if count:
                     messages.append(Message(PUBLISH, last_size, times=count))
                     at, self._size = at + covered, last_size

@@ -8,7 +8,7 @@ import numpy as np
 from peewit.columns import Column, Columns
 from peewit.decode.mqtt.messages import CONNACK
 from peewit.decode.mqtt.ports import connection_keys
-from peewit.decode.mqtt.routine import whole_messages
+from peewit.decode.mqtt.routine import ordinary_messages
 from peewit.decode.packets import ACK, FIN, RST, SYN, Packets, Payloads
 
 _SAMPLE_BITS = 15  # a client's topic is noted once in this many bits of bytes
@@ -28,8 +28,9 @@ class Telling(Columns):
     start: Column  # in the payloads' data
     captured: Column
     sampled: Column
-    routine: Column  # it looks like a few whole messages, none of which needs a note
-    publishes: Column  # if it is routine
+    covered: Column  # bytes of the ordinary messages that it seems to begin with; the last may reach beyond it
+    publishes: Column  # among those messages
+    routine: Column  # they fill it exactly, and none needs a note
 
     def is_all_routine_outside(self, followed: Mapping[int, object]) -> bool:
         """A quick test, which may miss, that there is nothing to do but count."""
@@ -69,14 +70,16 @@ def _describe(
 ) -> Telling:
     seq, length = packets.seq.take(rows), packets.payload_length.take(rows)
     start, captured, end = payloads.start.take(rows), payloads.captured.take(rows), seq + length.view(np.uint32)
-    routine, publishes, sampled = np.zeros(len(rows), bool), np.zeros(len(rows), np.uint16), from_client > tls
+    covered, publishes = np.zeros(len(rows), np.int32), np.zeros(len(rows), np.uint16)
     for is_tls, chosen in (True, sends & tls), (False, sends > tls):
         if count := np.count_nonzero(chosen):
             at = slice(None) if count == len(rows) else chosen.nonzero()[0]
-            routine[at], publishes[at] = whole_messages(payloads.data, start[at], captured[at], length[at], is_tls)
+            covered[at], publishes[at] = ordinary_messages(payloads.data, start[at], captured[at], length[at], is_tls)
+    routine, sampled = sends & (covered == length), from_client > tls
     if np.count_nonzero(sampled):
         sampled &= seq ^ end >= 1 << _SAMPLE_BITS
         routine &= ~sampled | (publishes == 0)
-    publishes *= routine
     keys = connection_keys(packets, rows, from_client)
-    return Telling(rows, keys, from_client, tls, sends, seq, end, length, start, captured, sampled, routine, publishes)
+    return Telling(
+        rows, keys, from_client, tls, sends, seq, end, length, start, captured, sampled, covered, publishes, routine
+    )

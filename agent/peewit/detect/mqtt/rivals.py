@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from peewit.decode.mqtt.notes import Event
 from peewit.detect.recent import Recent
 from peewit.detect.verdict import Host
 
@@ -29,6 +30,25 @@ class Claim:
         if host.address != self.owner.address:
             self.rival = host
         self.holder, self.since = host, second
+
+    def is_granted(self, host: Host, flow: int, second: int) -> bool:
+        """Takes in that the broker accepts this connection, and says whether that is a takeover."""
+        if taken_over := self.ousted is not None and self.challenger == flow and self.holder.address != host.address:
+            self.ousted = None
+        self.passes_to(host, second)
+        self.connection = flow
+        return taken_over
+
+    def ends(self, event: int, host: Host, flow: int) -> bool:
+        """Takes in the end of this connection, and says whether it shows a takeover."""
+        if flow == self.connection:
+            self.connection = None
+        if flow != self.ousted:
+            return False
+        if event == Event.LEAVES:
+            self.ousted = None
+        # At one address it may be a device that lost its link and came back. But then nobody is left to answer.
+        return event == Event.FOLLOWS_BROKER_OUT and self.holder.address == host.address and self.rival is None
 
     def is_fought_over(self, second: int) -> bool:
         """Counts one takeover."""

@@ -1,18 +1,16 @@
 """Judges the MQTT reader's notes, and names the client in the model's verdicts."""
 
-from bisect import bisect_right
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import chain
-from typing import NamedTuple
+from functools import partial
+from itertools import islice
 
-from peewit.addresses import whole
 from peewit.columns import SECOND
-from peewit.decode.mqtt.notes import FROM_BROKER, Event, Note
+from peewit.decode.mqtt.notes import FIRST_FROM_BROKER, Event
 from peewit.detect.direct import fact
 from peewit.detect.habits import PERIOD
+from peewit.detect.mqtt.located import Seen, located
 from peewit.detect.mqtt.names import DISCOVERY, PEEWIT, shown
 from peewit.detect.mqtt.rivals import Claim, Claims
 from peewit.detect.mqtt.subscribers import Subscribers
@@ -23,20 +21,10 @@ from peewit.features.extractor import Step
 MOST_HOSTS = 1024
 _SAMPLES, _SAMPLE_SECONDS = 12, 12
 _ANNOUNCING_SECONDS = 30  # in a period, for which a client may publish discovery at any rate
-_NOTES_AT_ONCE = 1024
 _MOST_VERDICTS = 64  # in a second
-
-
-class _Seen(NamedTuple):
-    """A note, and where it was made."""
-
-    note: Note
-    packet: int
-    second: int
-    flow: int
-    client: Host
-    broker: Host
-    port: int
+# As plain numbers, which are quicker to compare.
+_CONNECTS, _ACCEPTED, _PUBLISHES, _DROPPED = map(int, (Event.CONNECTS, Event.ACCEPTED, Event.PUBLISHES, Event.DROPPED))
+_ENDINGS = frozenset(map(int, (Event.LEAVES, Event.DROPPED, Event.FOLLOWS_BROKER_OUT)))
 
 
 @dataclass(slots=True)
@@ -44,102 +32,101 @@ class _Clients:
     """Those at one address."""
 
     latest: bytes | None = None
-    samples: list[tuple[int, bytes | None, bytes]] = field(default_factory=list)  # second, id and topic
+    # The second, the id and the topic.
+    samples: deque[tuple[int, bytes | None, bytes]] = field(default_factory=partial(deque, maxlen=_SAMPLES))
     excused: tuple[int, int] = (0, 0)  # the period, and seconds of announcing in it
+
+
+class _Hosts(Recent[int | None, _Clients]):
+    def renewed(self, address: int | None) -> _Clients:
+        clients = self[address] = self.get(address) or _Clients()
+        return clients
 
 
 class MqttCheck:
     def __init__(self) -> None:
         self.largest_message = 0
         self.subscribers = Subscribers()
-        self.hosts: Recent[int | None, _Clients] = Recent(MOST_HOSTS)
+        self.hosts = _Hosts(MOST_HOSTS)
         self.claims = Claims()
-        self._nameless_drop: _Seen | None = None  # of a client that connected before the sensor started
+        # When a client that connected before the sensor started was dropped, who it was, and by which broker.
+        self._nameless_drop: tuple[int, Host, Host] | None = None
         self._announced: tuple[object, int] = 0, 0  # the broker and the second of the last excused verdict
         self._told: Counter[int] = Counter()
 
     def judge(self, step: Step, by_model: list[Verdict]) -> list[Verdict]:
         """The model's verdicts, which are in order of time, less those that are excused; then this check's own."""
         self.subscribers.observe(step.context)
-        seconds = (step.packets.clock.take(step.noted) // SECOND).tolist()
-        taken, kept, own = 0, [], list[Verdict]()
+        seconds = step.packets.clock.take(step.notes.packet) // SECOND
+        notes, taken, kept, own = located(step, seconds), 0, [], list[Verdict]()
         for verdict in by_model:
             if verdict.protocol == "mqtt":
-                first, taken = taken, bisect_right(seconds, verdict.second)
-                own += self._of_notes(step, first, taken)
+                first, taken = taken, int(seconds.searchsorted(verdict.second, "right"))
+                own += self._at_most_a_few(self._of_notes(step, islice(notes, taken - first)))
                 if not self._name(verdict):
                     continue
             kept.append(verdict)
-        return kept + own + list(self._of_notes(step, taken, len(seconds)))
+        return kept + own + list(self._at_most_a_few(self._of_notes(step, notes)))
 
-    def _of_notes(self, step: Step, first: int, stop: int) -> Iterator[Verdict]:
-        pieces = (_located(step, at, min(at + _NOTES_AT_ONCE, stop)) for at in range(first, stop, _NOTES_AT_ONCE))
-        for seen in chain.from_iterable(pieces):
-            if verdict := self._take(step, seen):
-                self._told = Counter({verdict.second: self._told[verdict.second] + 1})
-                if self._told[verdict.second] <= _MOST_VERDICTS:
-                    yield verdict
+    def _at_most_a_few(self, verdicts: Iterable[Verdict]) -> Iterator[Verdict]:
+        for verdict in verdicts:
+            self._told = Counter({verdict.second: self._told[verdict.second] + 1})
+            if self._told[verdict.second] <= _MOST_VERDICTS:
+                yield verdict
 
-    def _take(self, step: Step, seen: _Seen) -> Verdict | None:
-        event, name, text, size = seen.note
-        if event is Event.PUBLISHES:
-            samples = self._clients(seen).samples
-            samples[:] = *samples[1 - _SAMPLES :], (seen.second, name, text)
-            if size > self.largest_message:
+    def _of_notes(self, step: Step, notes: Iterable[Seen]) -> Iterator[Verdict]:
+        """The notes of an ordinary connection are taken in here, without further calls, as there can be very many."""
+        claims, hosts = self.claims, self.hosts
+        for seen in notes:
+            _, event, name, second, flow, client, broker = seen
+            if event == _CONNECTS:
+                if name:
+                    hosts.renewed(client.address).latest = name
+                    if claim := claims.get((broker.address, name)):
+                        claim.challenger, claim.ousted = flow, claim.connection
+            elif event == _ACCEPTED and name:
+                claim = claims.get(key := (broker.address, name))
+                claims[key] = claim = claim or Claim(self._owner(second, client, broker), client, second)
+                if claim.is_granted(client, flow, second) and claim.is_fought_over(second):
+                    yield _fight(step, seen, claim)
+            elif event in _ENDINGS:
+                if name:
+                    claim = claims.get((broker.address, name))
+                    if claim and claim.ends(event, client, flow) and claim.is_fought_over(second):
+                        yield _fight(step, seen, claim)
+                elif event == _DROPPED:
+                    self._nameless_drop = second, client, broker
+            elif verdict := self._of_message(step, seen):
+                yield verdict
+
+    def _of_message(self, step: Step, seen: Seen) -> Verdict | None:
+        number, event, name, second, _, client, broker = seen
+        text = step.notes.text[number]
+        if event == _PUBLISHES:
+            self.hosts.renewed(client.address).samples.append((second, name, text))
+            if (size := step.notes.size.item(number)) > self.largest_message:
                 finding = Finding("message_bytes", size)
                 deed = f"published a message of {size:,} bytes"
-                return _verdict(step, seen, "dos", f"oversized {seen.broker.address}", deed, finding, text)
-        elif event is Event.MALFORMED or event is Event.SPEAKS_OUT_OF_TURN:
-            subject, finding = f"mqtt {seen.client.address}", Finding("malformed_messages", 1, 0)
+                return _verdict(step, seen, "dos", f"oversized {broker.address}", deed, finding, text)
+        elif event == Event.SUBSCRIBES_WIDELY:
+            if self.subscribers.is_newcomer(client.address, name, second):
+                deed, finding = "is new, and subscribed with a wildcard", Finding("wide_subscriptions", 1, 0)
+                return _verdict(step, seen, "recon", client.address, deed, finding, text)
+        else:
+            subject, finding = f"mqtt {client.address}", Finding("malformed_messages", 1, 0)
             verdict = _verdict(step, seen, "anomaly", subject, f"sent malformed MQTT: {text.decode()}", finding)
-            if event is Event.SPEAKS_OUT_OF_TURN:
+            if event == Event.SPEAKS_OUT_OF_TURN:
                 verdict.support = 1  # once is a wrong port
             return verdict
-        elif event is Event.SUBSCRIBES_WIDELY:
-            if self.subscribers.is_newcomer(seen.client.address, name, seen.second):
-                deed, finding = "is new, and subscribed with a wildcard", Finding("wide_subscriptions", 1, 0)
-                return _verdict(step, seen, "recon", seen.client.address, deed, finding, text)
-        elif name:
-            return self._follow_id(step, seen, name)
-        elif event is Event.DROPPED:
-            self._nameless_drop = seen
         return None
 
-    def _clients(self, seen: _Seen) -> _Clients:
-        clients = self.hosts[seen.client.address] = self.hosts.get(seen.client.address) or _Clients()
-        return clients
-
-    def _follow_id(self, step: Step, seen: _Seen, name: bytes) -> Verdict | None:
-        event, claim = seen.note.event, self.claims.get((seen.broker.address, name))
-        taken_over = False
-        if event is Event.CONNECTS:
-            self._clients(seen).latest = name
-            if claim:
-                claim.challenger, claim.ousted = seen.flow, claim.connection
-        elif event is Event.ACCEPTED:
-            claim = self.claims[seen.broker.address, name] = claim or self._first_claim(seen)
-            contested = claim.challenger == seen.flow and claim.ousted is not None
-            if contested and claim.holder.address != seen.client.address:
-                taken_over, claim.ousted = True, None
-            claim.passes_to(seen.client, seen.second)
-            claim.connection = seen.flow
-        elif claim:
-            # At one address it may be a device that lost its link and came back. But then nobody is left to answer.
-            taken_over = event is Event.FOLLOWS_BROKER_OUT and seen.flow == claim.ousted
-            taken_over &= claim.holder.address == seen.client.address and claim.rival is None
-            if seen.flow == claim.connection:
-                claim.connection = None
-            if event is Event.LEAVES and seen.flow == claim.ousted:
-                claim.ousted = None
-        if not (claim and taken_over and claim.is_fought_over(seen.second)):
-            return None
-        finding, seen = Finding("id_takeovers", len(claim.takeovers), 0), seen._replace(client=claim.thief)
-        return _verdict(step, seen, "spoofing", f"mqtt {claim.thief.address}", claim.deed(), finding)
-
-    def _first_claim(self, seen: _Seen) -> Claim:
-        drop = self._nameless_drop
-        ousts = drop and drop.broker.address == seen.broker.address and seen.second - drop.second <= 1
-        return Claim(drop.client if drop and ousts else seen.client, seen.client, seen.second)
+    def _owner(self, second: int, client: Host, broker: Host) -> Host:
+        """Of an id that is new to the sensor."""
+        if self._nameless_drop:
+            dropped_at, dropped, dropped_by = self._nameless_drop
+            if second - dropped_at <= 1 and dropped_by.address == broker.address:
+                return dropped
+        return client
 
     def _name(self, verdict: Verdict) -> bool:
         """False if the verdict is only a bridge announcing its devices."""
@@ -164,28 +151,17 @@ class MqttCheck:
         return broker != verdict.subject or verdict.second - second > _SAMPLE_SECONDS or "service_messages" in features
 
 
-def _located(step: Step, first: int, stop: int) -> Iterator[_Seen]:
-    """Some of the step's notes."""
-    p, rows = step.packets, step.noted[first:stop]
-    fields = p.src_high, p.src_low, p.src_mac, p.src_port, p.dst_high, p.dst_low, p.dst_mac, p.dst_port
-    columns = (column.take(rows).tolist() for column in (p.clock, p.flow, *fields))
-    for row, notes, clock, flow, *ends in zip(rows.tolist(), step.notes[first:stop], *columns, strict=True):
-        client, broker, port = _host(*ends[:3]), _host(*ends[4:7]), ends[7]
-        if notes[0].event in FROM_BROKER:
-            client, broker, port = broker, client, ends[3]
-        for note in notes:
-            yield _Seen(note, row, clock // SECOND, flow, client, broker, port)
-
-
-@lru_cache(maxsize=512)
-def _host(high: int, low: int, mac: int) -> Host:
-    return Host(whole(high, low), mac)
+def _fight(step: Step, seen: Seen, claim: Claim) -> Verdict:
+    finding, thief = Finding("id_takeovers", len(claim.takeovers), 0), claim.thief
+    return _verdict(step, (*seen[:5], thief, seen[6]), "spoofing", f"mqtt {thief.address}", claim.deed(), finding)
 
 
 def _verdict(
-    step: Step, seen: _Seen, kind: Kind, subject: object, deed: str, finding: Finding, topic: bytes = b""
+    step: Step, seen: Seen, kind: Kind, subject: object, deed: str, finding: Finding, topic: bytes = b""
 ) -> Verdict:
-    verdict = fact(step, seen.packet, kind, "mqtt", subject, (seen.client, seen.broker), deed, finding)
-    verdict.ports[seen.port] = 1
-    verdict.client, verdict.topic = shown(seen.note.client), shown(topic)
+    number, event, name, _, _, client, broker = seen
+    packet = step.notes.packet.item(number)
+    verdict = fact(step, packet, kind, "mqtt", subject, (client, broker), deed, finding)
+    verdict.ports[(step.packets.src_port if event >= FIRST_FROM_BROKER else step.packets.dst_port).item(packet)] = 1
+    verdict.client, verdict.topic = shown(name), shown(topic)
     return verdict
