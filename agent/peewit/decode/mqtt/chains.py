@@ -14,7 +14,8 @@ from peewit.decode.mqtt.stream import Stream
 from peewit.decode.mqtt.telling import Telling
 from peewit.keys import running_total
 
-_INDEXED_AT_ONCE = 1 << 18  # bytes; they stay in the processor's cache
+_INDEXED_AT_ONCE = 1 << 20  # bytes
+_CHECKED_AT_ONCE = 1 << 15  # likely messages; a crafted payload has one in every three bytes
 _WORTH_INDEXING = 8192  # bytes; fewer are quicker read message by message
 _PADDING = bytes(4 * LONGEST_TOPIC)
 
@@ -78,13 +79,21 @@ def _search(data: Column) -> tuple[Column, Column, Column]:
     # The high byte of the topic's length is zero, and follows one or two bytes of the message's length.
     zero, long = data == 0, data[1:-2] > 127
     at = ((data[:-3] & 0xF0 == PUBLISH << 4) & ((zero[2:-1] > long) | (zero[3:] & long))).nonzero()[0]
-    found = publishes_at(data, at, np.array(0xFF, np.uint8))
-    sound = (found.size > 0).nonzero()[0]
-    at, sizes, topic_stops = at.take(sound), found.size.take(sound), (at + found.topic_stop).take(sound)
+    parts = (_sound(data, at[first : first + _CHECKED_AT_ONCE]) for first in range(0, len(at) + 1, _CHECKED_AT_ONCE))
+    at, sizes, topic_stops = map(np.concatenate, zip(*parts, strict=True))
     # A digit near a topic's end, and then a low packet id, look like a message too.
-    if len(inside := (at[1:] < topic_stops[:-1]).nonzero()[0]):
-        at, sizes, topic_stops = (np.delete(column, inside + 1) for column in (at, sizes, topic_stops))
+    is_inside = np.zeros(len(at), bool)
+    is_inside[1:] = at[1:] < topic_stops[:-1]
+    if np.count_nonzero(is_inside):
+        is_inside[1:] &= ~is_inside[:-1]
+        at, sizes, topic_stops = (column[~is_inside] for column in (at, sizes, topic_stops))
     return at, sizes, topic_stops
+
+
+def _sound(data: Column, at: Column) -> tuple[Column, Column, Column]:
+    sizes, _, topic_stops = publishes_at(data, at, np.array(0xFF, np.uint8))  # the padding lets all be seen
+    sound = (sizes > 0).nonzero()[0]
+    return at.take(sound), sizes.take(sound), (at + topic_stops).take(sound)
 
 
 class Chains:

@@ -72,13 +72,14 @@ class NoteQueue:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def add(self, parts: Sequence[Notes]) -> None:
-        """A batch's notes, by row. Those on one packet keep their order."""
+    def add(self, parts: Sequence[Notes]) -> Column:
+        """Takes in a batch's notes, and gives their rows. Those on one packet keep their order."""
         notes = Notes.join(parts)
         notes = notes[notes.packet.argsort(kind="stable")]
-        notes.packet = changes(notes.packet).cumsum() + (self._added - 1)
+        rows, notes.packet = notes.packet, changes(notes.packet).cumsum() + (self._added - 1)
         self._added = int(notes.packet[-1]) + 1
-        self._waiting = Notes.join([self._waiting, notes])
+        self._waiting = Notes.join([self._waiting, notes]) if len(self._waiting) else notes
+        return rows
 
     def take(self, rows: Column) -> Notes:
         """The notes on the next noted packets, which now have these rows."""

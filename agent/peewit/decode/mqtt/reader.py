@@ -7,15 +7,15 @@ from typing import NamedTuple
 from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import Marks
-from peewit.decode.mqtt.brief import Brief
 from peewit.decode.mqtt.messages import APPLICATION_DATA, CONNACK, HANDSHAKE, OPENS_WITH_CONNECT, PUBLISH, read_message
 from peewit.decode.mqtt.notes import Note, NoteQueue, Notes
 from peewit.decode.mqtt.ports import TLS_PORT, Ports
+from peewit.decode.mqtt.screening import find_brief
 from peewit.decode.mqtt.segments import Segment, Segments
 from peewit.decode.mqtt.sessions import Refusals, Session
 from peewit.decode.mqtt.stand_ins import StandIns
 from peewit.decode.mqtt.stream import Shortcut, Stream
-from peewit.decode.mqtt.tables import Table
+from peewit.decode.mqtt.tables import Table, Tables
 from peewit.decode.mqtt.telling import Telling, sift
 from peewit.decode.packets import FIN, RST, SYN, Packets, Payloads
 from peewit.keys import Groups, Spans, changes
@@ -61,21 +61,20 @@ class MqttReader:
     def _take_in(self, packets: Packets, payloads: Payloads, telling: Telling, found: Marks) -> None:
         groups = Groups(telling.key)
         telling, connections = telling[groups.order], Spans(groups.first)
-        tables = self._opening, self.streams, self._closed
-        if brief := Brief.among(packets, payloads.data, telling, connections, tables):
-            brief.mark(found)
-            telling = telling[brief.others]
+        tables, notes, noted = Tables(self._opening, self.streams, self._closed), [], _Noted([], [])
+        if brief := find_brief(packets, payloads.data, telling, connections, tables):
+            notes = brief.read(packets, payloads.data, telling, found)
+            telling = telling[~brief.owns]
             connections = Spans(changes(telling.key))
         stand_ins = StandIns(brief, tables, len(connections.starts))
-        noted = _Noted([], [])
         if len(telling):
             at_risk = self.streams.at_risk(len(connections.starts) + (brief.most_open if brief else 0))
             self._follow(Segments(packets, payloads, telling, connections, at_risk), stand_ins, found, noted)
         stand_ins.catch_up(len(packets))
-        if parts := [*(brief.notes() if brief else ()), *([Notes.of(*noted)] if noted.rows else ())]:
-            for notes in parts:
-                found.marks[notes.packet] |= mark.NOTED
-            self.notes.add(parts)
+        if noted.rows:
+            notes.append(Notes.of(*noted))
+        if notes:
+            found.marks[self.notes.add(notes)] |= mark.NOTED
 
     def _follow(self, segments: Segments, stand_ins: StandIns, found: Marks, noted: _Noted) -> None:
         for segment in segments.to_visit(self.streams):
@@ -96,14 +95,13 @@ class MqttReader:
         place, stop = first.place + 1, first.place + first.run
         while place < stop:
             if known := self.streams.get(first.key):
-                stream, session = known
-                if session.published and stream.publishes_small:
-                    place, samples = segments.chains.follow(stream, place, stop, found.messages)
-                    for row, message in samples:
-                        notes: list[Note] = []
-                        session.of_client([message], True, notes)
+                place, messages = segments.pass_publishes(*known, place, stop, found.messages)
+                for row, sampled, message in messages:
+                    notes: list[Note] = []
+                    known[1].of_client([message], sampled, notes)
+                    if notes:
                         noted.add(row, notes)
-                if place == stop or (place := segments.pass_inside(stream, place, stop)) == stop:
+                if place == stop:
                     break
             self._visit(segments, segments.follower(first, place), found, noted)
             place += 1

@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peewit.columns import Column
 from peewit.decode.mqtt.chains import Chains
-from peewit.decode.mqtt.stream import Stream
+from peewit.decode.mqtt.messages import Message
+from peewit.decode.mqtt.sessions import Session
+from peewit.decode.mqtt.stream import Layout, Stream
 from peewit.decode.mqtt.telling import Telling
 from peewit.decode.packets import ACK, Packets, Payloads
 from peewit.keys import Spans, contains, running_total
@@ -92,19 +95,36 @@ class Segments:
             )
         )
 
-    def pass_inside(self, stream: Stream, place: int, stop: int) -> int:
-        """Passes the segments of a run that lie inside one message, and gives the next."""
-        return stream.pass_inside(self._seq.item(place), self._offsets, place, stop)
+    def pass_publishes(
+        self, stream: Stream, session: Session, place: int, stop: int, counts: Column
+    ) -> tuple[int, list[tuple[int, bool, Message]]]:
+        """Passes the segments of a run for as long as they hold only PUBLISHes, and fills in their `counts` by row.
+
+        Gives the next place; and the messages that may need a note, each with its row and whether that is sampled.
+        """
+        told, found = self._told, []
+        if session.published and stream.publishes_small:
+            place, samples = self._chains.follow(stream, place, stop, counts)
+            found = [(row, True, message) for row, message in samples]
+        if place < stop:
+            may_read = session.greeted and not stream.tls
+            place, large = stream.pass_large(self._layout, told.seq.item(place), place, stop, may_read)
+            for at, message in large:
+                counts[row := told.row.item(at)] = 1
+                found.append((row, told.sampled.item(at), message))
+        return place, found
 
     def shortcut(self, place: int, offset: int) -> tuple[int, int, int]:
-        return self.chains.within(place, offset)
+        return self._chains.within(place, offset)
 
     @cached_property
-    def _offsets(self) -> memoryview:
-        return running_total(self._told.length.astype(np.int64)).data
+    def _layout(self) -> Layout:
+        told = self._told
+        offsets = running_total(told.length.astype(np.int64))
+        return Layout(self._data, offsets.data, told.start.data, (told.start + told.captured).data)
 
     @cached_property
-    def chains(self) -> Chains:
+    def _chains(self) -> Chains:
         return Chains(self._data, self._told, self._unusual > self._told.tls)
 
     def followers(self, first: Segment) -> Iterator[tuple[int, int, int]]:

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from peewit.columns import Column, Columns
-from peewit.decode.mqtt.brief import Brief, Tables
+from peewit.decode.mqtt.brief import Brief
 from peewit.decode.mqtt.sessions import Session
-from peewit.decode.mqtt.tables import Table
+from peewit.decode.mqtt.tables import Table, Tables
 
 # Nothing that follows can change a session that was answered and that its client has left, so one serves for all.
 _LEFT = Session(first_seq=0, answered=True, closed_by=True)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from peewit.decode.mqtt.messages import (
     CONNECT,
@@ -16,11 +17,20 @@ from peewit.decode.mqtt.messages import (
 
 _FAR_BEHIND = -(1 << 24)  # no retransmission: the ports are in use for another connection
 _CROWD = 6  # messages left in a segment; fewer are quicker read one by one
-_SMALL = 8192  # bytes; larger messages are quicker found header by header than by a search of all their bytes
+_SMALL = 3000  # bytes; larger messages are quicker found header by header than by a search of all their bytes
 _MOST_BLIND = 8  # segments in a row whose messages are estimated though none of their headers was captured
 
 # From an offset in a segment to the chain of PUBLISHes that begins there: their number, bytes, and the last's size.
 Shortcut = Callable[[int], tuple[int, int, int]]
+
+
+class Layout(NamedTuple):
+    """Where some segments lie."""
+
+    data: memoryview
+    offsets: Sequence[int]  # of each, and of their end, if they followed one another on the wire
+    starts: Sequence[int]  # of each one's captured bytes in `data`
+    stops: Sequence[int]
 
 
 class Stream:
@@ -58,14 +68,27 @@ class Stream:
     def continues_at(self, seq: int) -> bool:
         return seq == self._end
 
-    def pass_inside(self, seq: int, offsets: Sequence[int], first: int, stop: int) -> int:
-        """Of consecutive segments, passes those from `first` on that hold no header, and gives the next."""
-        if seq != self._end or not self.sure:
-            return first
-        following = bisect_right(offsets, offsets[first] + self._skip, first, stop + 1) - 1
-        passed = offsets[following] - offsets[first]
-        self._end, self._skip = seq + passed & 0xFFFFFFFF, self._skip - passed
-        return following
+    def pass_large(
+        self, layout: Layout, seq: int, first: int, stop: int, may_read: bool
+    ) -> tuple[int, list[tuple[int, Message]]]:
+        """Passes consecutive segments in which no message begins or, if it `may_read`, just one PUBLISH does.
+
+        Gives the next segment, and each PUBLISH with its segment.
+        """
+        if seq != self._end or not self.sure or self._partial:
+            return first, []
+        (data, offsets, starts, stops), found = layout, []
+        place, boundary = first, offsets[first] + self._skip
+        while (place := bisect_right(offsets, boundary, place, stop + 1) - 1) < stop and may_read:
+            head = data[starts[place] + boundary - offsets[place] : stops[place]].tobytes()
+            message = read_message(head, 0, self.level, True)
+            if not message or message.type != PUBLISH or boundary + message.size < offsets[place + 1]:
+                break
+            found.append((place, message))
+            boundary += message.size
+            self._size, self._blind = message.size, 0
+        self._end, self._skip = seq + offsets[place] - offsets[first] & 0xFFFFFFFF, boundary - offsets[place]
+        return place, found
 
     def stands_at(self, seq: int, skip: int, partial: bytes) -> bool:
         return self.sure and (seq, skip, partial) == (self._end, self._skip, self._partial)

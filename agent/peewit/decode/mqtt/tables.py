@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from itertools import islice
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -23,3 +23,11 @@ class Table(OrderedDict[Key, Value]):
     def at_risk(self, newcomers: int) -> list[Key] | None:
         """The keys that this many more could push out. None if they could push out each other."""
         return None if newcomers > self.most else list(islice(self, max(len(self) + newcomers - self.most, 0)))
+
+
+class Tables(NamedTuple):
+    """Of connections, by their keys."""
+
+    opening: Table[int, Any]
+    streams: Table[int, Any]
+    closed: Table[int, Any]
