@@ -23,9 +23,9 @@ def loading() -> Iterator[None]:
 
 def warm_up() -> None:
     """Does what would be put off until it is needed, when a flood may fill the ring and the budget is already set."""
-    from peewit.detect.learning import maximum
+    from peewit.detect.learning import river_stats
     from peewit.incidents.alert import Alert, Evidence, Party
 
-    maximum()  # loads River
+    river_stats()
     for model in (Party, Evidence, Alert):
         model.model_rebuild()

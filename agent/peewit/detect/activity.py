@@ -1,7 +1,6 @@
 """Sums up what each inside device did in each ten-minute period of some rows."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,21 +12,18 @@ from peewit.columns import Column, Columns
 from peewit.decode.packets import ARP
 from peewit.detect.habits import PERIOD
 from peewit.detect.network import Network
+from peewit.detect.places import Places
 from peewit.features.context import Context
-from peewit.keys import Groups, contains, key_of, running_total
+from peewit.keys import Groups, key_of, running_total
 
 
-class Places(NamedTuple):
-    """Which devices are worth summing up."""
-
-    may_be_taken_by: Callable[[Column], Column]  # true for the keys of devices that have a place, and of their MACs
-    free: int
+_FIRST_SEARCHED = 256  # rows, for devices to give free places to
 
 
 class Activity(NamedTuple):
     """One device's, in one period."""
 
-    key: int  # `key_of` its MAC and its address, or of its MAC and zero where that address is IPv6
+    key: int  # as `Places` has it
     high: int
     low: int
     mac: int
@@ -95,36 +91,57 @@ def activities(roles: Roles, network: Network) -> dict[int, list[Activity]]:
     return found
 
 
-def roles_in(context: Context, values: Column, span: slice, network: Network, places: Places) -> Roles:
-    """Those in a span of the rows, in time order. ARP is left out."""
+class _Ends(NamedTuple):
+    """Inside hosts that acted in a row, in time order."""
+
+    at: Column
+    is_client: Column
+    key: Column
+    mac: Column
+    high: Column
+    low: Column
+
+
+def _either(is_client: Column, at: Column, as_client: Column, as_server: Column) -> Column:
+    return np.where(is_client, as_client.take(at), as_server.take(at))
+
+
+def _ends(context: Context, span: slice, network: Network, among: Places | None) -> _Ends:
     rows = context.rows
     parts, is_ip = rows.parts[span], rows.protocol[span] != ARP
     acted = np.empty((len(parts), 2), bool)
     for end, mine in enumerate((parts & 0xFF != 0, (parts >> 8 != 0) & context.answered[span])):
-        if not places.free:
-            mine &= places.may_be_taken_by(key_of(rows.macs[end][span]))
-        acted[:, end] = mine & is_ip
+        acted[:, end] = mine & is_ip & (among.may_hold_macs(rows.macs[end][span]) if among else True)
     ends = acted.ravel().nonzero()[0]
     at, is_client = (ends >> 1) + span.start, ends & 1 == 0
-
-    def own(as_client: Column, as_server: Column) -> Column:
-        return np.where(is_client, as_client.take(at), as_server.take(at))
-
-    mac, high, low = own(*rows.macs), own(*rows.highs), own(*rows.lows)
+    mac, high, low = (_either(is_client, at, *both) for both in (rows.macs, rows.highs, rows.lows))
     key = key_of(mac, low * ((high == 0) | (mac == 0)))
-    inside = network.inside(high, low, rows.second.take(at))
-    placed = inside & places.may_be_taken_by(key)
-    if places.free:
-        newcomers = Groups(others := key[inside & ~placed])
-        placed |= inside & contains(others.take(np.sort(newcomers.order.take(newcomers.starts))[: places.free]), key)
-    kept = placed.nonzero()[0]
-    at, is_client = at.take(kept), is_client.take(kept)
+    kept = (network.inside(high, low, rows.second.take(at)) & (among.may_hold(key) if among else True)).nonzero()[0]
+    return _Ends(*(column.take(kept) for column in (at, is_client, key, mac, high, low)))
+
+
+def admit_newcomers(context: Context, span: slice, network: Network, places: Places, free: int) -> None:
+    """Lets the filter pass at least the first `free` devices of these rows that have no place."""
+    start, count = span.start, _FIRST_SEARCHED
+    while free > 0 and start < span.stop:
+        ends = _ends(context, slice(start, min(start + count, span.stop)), network, None)
+        new = (~(places.may_hold(ends.key) & places.may_hold_macs(ends.mac))).nonzero()[0]
+        devices = Groups(ends.key.take(new))
+        new = new.take(np.sort(devices.order.take(devices.starts))[:free])
+        places.admit(ends.mac.take(new), ends.key.take(new))
+        free, start, count = free - len(new), start + count, 8 * count
+
+
+def roles_in(context: Context, values: Column, span: slice, network: Network, places: Places) -> Roles:
+    """Those in a span of the rows, in time order. ARP is left out."""
+    rows = context.rows
+    at, is_client, *device = _ends(context, span, network, places)
     last = rows.last.take(at)
     return Roles(
         rows.second.take(at),
-        *(column.take(kept) for column in (key, mac, high, low)),
-        peer_high=own(*rows.highs[::-1]),
-        peer_low=own(*rows.lows[::-1]),
+        *device,
+        peer_high=_either(~is_client, at, *rows.highs),
+        peer_low=_either(~is_client, at, *rows.lows),
         time=rows.packets.time.take(last),
         clock=rows.packets.clock.take(last),
         weight=rows.weight.take(at),

@@ -1,6 +1,6 @@
 """Judges each inside device's traffic every ten minutes, and flags a device that breaks with its habits."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,12 +11,13 @@ import numpy as np
 from peewit.addresses import whole
 from peewit.columns import SECOND, Column
 from peewit.decode.packets import ARP
-from peewit.detect.activity import Activity, Places, Roles, activities, roles_in
+from peewit.detect.activity import Activity, Roles, activities, admit_newcomers, roles_in
 from peewit.detect.habits import MOST_PLACES, PERIOD, Habits, SavedHabits
 from peewit.detect.network import Network
+from peewit.detect.places import Places
 from peewit.detect.verdict import CERTAIN, Finding, Host, Side, Verdict
 from peewit.features.context import Context
-from peewit.keys import changes, key_of
+from peewit.keys import changes
 
 MOST_DEVICES = 256
 # A figure is out of habit at this many times the device's peak of the last week or two, and above its floor.
@@ -48,27 +49,27 @@ class _Summary:
     packets: int = 0
     flows: int = 0
     peers: set[int] = field(default_factory=set)
-    uploads: Counter[int] = field(default_factory=Counter)  # payload bytes by outside address
+    uploads: dict[int, int] = field(default_factory=partial(defaultdict, int))  # payload bytes by outside address
 
     def add(self, activity: Activity) -> None:
         self.last_seen, self.offset = activity.last_seen, activity.offset
         self.packets += activity.packets
         self.flows += activity.flows
         np.maximum(self.features, activity.features, out=self.features)
+        peers, uploads = self.peers, self.uploads
         for peer in activity.peers:
-            if len(self.peers) < _MOST_PEERS:
-                self.peers.add(peer)
+            if len(peers) < _MOST_PEERS:
+                peers.add(peer)
         for high, low, size in activity.uploads:
-            if len(self.uploads) < _MOST_PEERS:
-                self.uploads[high << 64 | low] += size
+            if len(uploads) < _MOST_PEERS:
+                uploads[high << 64 | low] += size
 
 
 class Baselines:
     def __init__(self, network: Network, features: Sequence[str]) -> None:
         self._network, self.features = network, features
         self._habits: dict[tuple[int, int], Habits] = {}
-        # A quick filter: true for the top bits of those devices' keys, and their MACs'.
-        self._keys: Column | None = None
+        self._places = Places()
         self._summaries: dict[int, _Summary] = {}  # by `Activity.key`
         self._waiting: list[Roles] = []  # of this period, and not yet in those
         self._lessons: list[Callable[[], None]] = []
@@ -98,11 +99,14 @@ class Baselines:
             if hour_end is None or second >= hour_end:
                 # No place comes free until the hour ends, so its periods can be summed up in one go.
                 hour_end = (period + _HOUR - self._watched % _HOUR) * PERIOD
-                places = Places(self._may_be_tracked, MOST_DEVICES - len(self._habits))
+                free = MOST_DEVICES - len(self._habits)
+                if self._places.is_stale:
+                    self._places.rebuild(self._habits)
                 span = slice(*context.rows.second.searchsorted([second, hour_end]).tolist())
-                self._waiting.append(roles_in(context, values, span, self._network, places))
+                admit_newcomers(context, span, self._network, self._places, free)
+                self._waiting.append(roles_in(context, values, span, self._network, self._places))
                 # Summing up costs Python for each device, so it waits unless it decides who gets a place.
-                can_wait = not places.free and seconds[-1] <= self.period_end
+                can_wait = not free and seconds[-1] <= self.period_end
                 ahead = {} if can_wait and sum(map(len, self._waiting)) < _MOST_WAITING else self._sum_up()
             self._add(ahead.get(period, []))
 
@@ -118,19 +122,12 @@ class Baselines:
     def _catch_up(self) -> None:
         self._add(chain(*self._sum_up().values()))
 
-    def _may_be_tracked(self, keys: Column) -> Column:
-        if self._keys is None:
-            macs, addresses = np.array(list(self._habits), np.uint64).reshape(-1, 2).T
-            self._keys = np.zeros(1 << 16, bool)
-            self._keys[np.append(key_of(macs), key_of(macs, addresses)) >> np.uint64(48)] = True
-        return self._keys.take((keys >> np.uint64(48)).view(np.int64))
-
     def _begin_summary(self, activity: Activity) -> _Summary | None:
         host = Host(whole(activity.high, activity.low), activity.mac)
         if (device := _device_of(host)) not in self._habits:
             if len(self._habits) >= MOST_DEVICES:
                 return None
-            self._habits[device], self._keys = Habits(self._watched, self._watched), None
+            self._habits[device] = Habits(self._watched, self._watched)
         summary = _Summary(host, activity.first_seen, np.zeros(len(self.features), np.float32))
         self._summaries[activity.key] = summary
         return summary
@@ -168,7 +165,6 @@ class Baselines:
             # When places are scarce a device keeps its own for longer, the more it has been seen: six hours to a month.
             if self._watched - habits.last_active > 36 * min(habits.active or 1, 120):
                 del self._habits[device]
-                self._keys = None
 
     def _judge(self, summary: _Summary, habits: Habits, figures: dict[str, float], second: int) -> Verdict | None:
         if not habits.is_known(self._watched) or len(habits.places) >= MOST_PLACES:
@@ -213,7 +209,7 @@ class Baselines:
     def restore(self, saved: list[tuple[int, int, SavedHabits]]) -> None:
         saved = saved[:MOST_DEVICES]
         self._habits = {(mac, address): Habits.restored(habits, self._watched) for mac, address, habits in saved}
-        self._keys = None
+        self._places.rebuild(self._habits)
 
 
 def _place(address: int) -> int:
@@ -223,7 +219,7 @@ def _place(address: int) -> int:
 
 def _figures(summary: _Summary, habits: Habits) -> dict[str, float]:
     return {
-        "bytes_uploaded": summary.uploads.total(),
+        "bytes_uploaded": sum(summary.uploads.values()),
         "bytes_to_new_places": sum(size for to, size in summary.uploads.items() if _place(to) not in habits.places),
         "hosts_contacted": len(summary.peers),
         "flows_started": summary.flows,

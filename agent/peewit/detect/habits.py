@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt
 
-from peewit.detect.learning import fading_mean, maximum
+from peewit.detect.learning import river_stats
 
 if TYPE_CHECKING:
     from river import stats
@@ -54,10 +54,11 @@ class Habits:
 
     def learn(self, figures: dict[str, float], peaks: dict[str, float], places: list[int]) -> None:
         self.active += 1
+        stats = river_stats()
         for name, value in figures.items():
             mean = self._usual.get(name)
             if mean is None and value:
-                mean = fading_mean(_FADING)
+                mean = stats.EWMean(_FADING)
                 if name in self._usual:
                     mean.update(0)
             if mean is not None:
@@ -65,7 +66,7 @@ class Habits:
             self._usual[name] = mean
         for name, value in peaks.items():
             if name not in self._peaks:
-                self._peaks[name] = maximum(), 0
+                self._peaks[name] = stats.Max(), 0
             self._peaks[name][0].update(value)
         for place in places:
             self.places.pop(place, None)
@@ -77,7 +78,7 @@ class Habits:
         """Notes that the device is active, and forgets the peaks of weeks that have passed."""
         weeks = (now - self.appeared) // _WEEK - (self.last_active - self.appeared) // _WEEK
         for _ in range(min(weeks, 2)):
-            self._peaks = {name: (maximum(), _or_zero(week.get())) for name, (week, _) in self._peaks.items()}
+            self._peaks = {name: (river_stats().Max(), _or_zero(week.get())) for name, (week, _) in self._peaks.items()}
         self.last_active = now
 
     def saved(self, now: int) -> SavedHabits:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt
 
-from peewit.detect.learning import fading_mean, maximum
+from peewit.detect.learning import river_stats
 from peewit.detect.verdict import Finding
 from peewit.watch.traffic import BINARY, SHAPE_NAMES, SHAPES, TEXT, WORD, Topic
 
@@ -44,9 +44,10 @@ class TopicHabits:
     messages: int = 0
     seconds: int = 0  # with messages
     shapes: list[int] = field(default_factory=lambda: [0] * len(SHAPES))  # seconds with each
-    rate: "stats.EWMean" = field(default_factory=lambda: fading_mean(_FADING))  # messages in such a second
-    size: "stats.EWMean" = field(default_factory=lambda: fading_mean(_FADING))
-    largest: "stats.Max" = field(default_factory=maximum)
+    # Messages in such a second.
+    rate: "stats.EWMean" = field(default_factory=lambda: river_stats().EWMean(_FADING))
+    size: "stats.EWMean" = field(default_factory=lambda: river_stats().EWMean(_FADING))
+    largest: "stats.Max" = field(default_factory=lambda: river_stats().Max())
     fast_for: int = 0
     patience: int = 1  # how often a new topic must ask for its place in a full table
 
