@@ -17,7 +17,7 @@ from peewit.features.context import Context
 from peewit.keys import Groups, key_of, running_total
 
 
-_FIRST_SEARCHED = 256  # rows, for devices to give free places to
+_FIRST_SEARCHED = 1024  # rows, for devices to give free places to
 
 
 class Activity(NamedTuple):
@@ -106,17 +106,19 @@ def _either(is_client: Column, at: Column, as_client: Column, as_server: Column)
     return np.where(is_client, as_client.take(at), as_server.take(at))
 
 
-def _ends(context: Context, span: slice, network: Network, among: Places | None) -> _Ends:
+def _ends(context: Context, span: slice, network: Network, places: Places, placed: bool) -> _Ends:
+    """Those that may have a place, or else those that have none."""
     rows = context.rows
     parts, is_ip = rows.parts[span], rows.protocol[span] != ARP
     acted = np.empty((len(parts), 2), bool)
     for end, mine in enumerate((parts & 0xFF != 0, (parts >> 8 != 0) & context.answered[span])):
-        acted[:, end] = mine & is_ip & (among.may_hold_macs(rows.macs[end][span]) if among else True)
+        acted[:, end] = mine & is_ip & (places.may_hold_macs(rows.macs[end][span]) if placed else True)
     ends = acted.ravel().nonzero()[0]
     at, is_client = (ends >> 1) + span.start, ends & 1 == 0
     mac, high, low = (_either(is_client, at, *both) for both in (rows.macs, rows.highs, rows.lows))
     key = key_of(mac, low * ((high == 0) | (mac == 0)))
-    kept = (network.inside(high, low, rows.second.take(at)) & (among.may_hold(key) if among else True)).nonzero()[0]
+    kept = ((places.may_hold(key) & places.may_hold_macs(mac)) == placed).nonzero()[0]
+    kept = kept.take(network.inside(high.take(kept), low.take(kept), rows.second.take(at.take(kept))).nonzero()[0])
     return _Ends(*(column.take(kept) for column in (at, is_client, key, mac, high, low)))
 
 
@@ -124,18 +126,17 @@ def admit_newcomers(context: Context, span: slice, network: Network, places: Pla
     """Lets the filter pass at least the first `free` devices of these rows that have no place."""
     start, count = span.start, _FIRST_SEARCHED
     while free > 0 and start < span.stop:
-        ends = _ends(context, slice(start, min(start + count, span.stop)), network, None)
-        new = (~(places.may_hold(ends.key) & places.may_hold_macs(ends.mac))).nonzero()[0]
-        devices = Groups(ends.key.take(new))
-        new = new.take(np.sort(devices.order.take(devices.starts))[:free])
+        ends = _ends(context, slice(start, min(start + count, span.stop)), network, places, placed=False)
+        devices = Groups(ends.key)
+        new = np.sort(devices.order.take(devices.starts))[:free]
         places.admit(ends.mac.take(new), ends.key.take(new))
-        free, start, count = free - len(new), start + count, 8 * count
+        free, start, count = free - len(new), start + count, 16 * count
 
 
 def roles_in(context: Context, values: Column, span: slice, network: Network, places: Places) -> Roles:
     """Those in a span of the rows, in time order. ARP is left out."""
     rows = context.rows
-    at, is_client, *device = _ends(context, span, network, places)
+    at, is_client, *device = _ends(context, span, network, places, placed=True)
     last = rows.last.take(at)
     return Roles(
         rows.second.take(at),

@@ -11,7 +11,7 @@ from peewit.decode.packets import ARP
 from peewit.detect.verdict import Host
 from peewit.features.context import Context
 from peewit.features.tables import NEVER, Table
-from peewit.keys import Groups, key_of, one_key
+from peewit.keys import Groups, key_of, matches, one_key
 
 PRIVATE = [ip_network(text) for text in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7", "fe80::/10")]
 _NO_HOSTS = [ip_network(text) for text in ("0.0.0.0/8", "169.254.0.0/16", "224.0.0.0/4")]  # or none configured
@@ -40,7 +40,7 @@ class Network:
             _MOST_MACS, 86400, lambda table: table["routes_from"] != _NOT_YET, subnet="u8", since="i8", routes_from="i8"
         )
         self._subnets_on_link: dict[int, int] = {}  # from which second on each is known
-        self._on_link = np.empty((2, 0), np.uint64)  # the same, sorted
+        self._on_link = np.empty((2, 0), np.uint64)  # the same, by sorted keys
 
     def observe(self, context: Context) -> None:
         self._find_gateways(context)
@@ -80,14 +80,14 @@ class Network:
             if len(self._subnets_on_link) < _MOST_SUBNETS:
                 self._subnets_on_link.setdefault(found, second)
         if len(self._subnets_on_link) > self._on_link.shape[1]:
-            self._on_link = np.array(sorted(self._subnets_on_link.items()), np.uint64).T.copy()
+            known = ((one_key(found), second) for found, second in self._subnets_on_link.items())
+            self._on_link = np.array(sorted(known), np.uint64).T.copy()
 
     def inside(self, high: Column, low: Column, seconds: Column) -> Column:
         found = within(high, low, self.home or PRIVATE)
         if self._subnets_on_link and not self.home:
-            subnets = subnet(high, low)
-            known, since = self._on_link.take(self._on_link[0].searchsorted(subnets), axis=1, mode="clip")
-            found |= (known == subnets) & (since.view(np.int64) <= seconds)
+            at, places = matches(key_of(subnet(high, low)), self._on_link[0])
+            found[at[self._on_link[1].take(places).view(np.int64) <= seconds.take(at)]] = True
         return found
 
     def is_inside(self, address: int, second: int) -> bool:
