@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from peewit.columns import Column
+from peewit.columns import Column, untouched
 from peewit.keys import Groups, Spans, changes, matches, running_total
 
 NEVER = -(1 << 40)  # the second at which an unknown key was last seen
@@ -15,7 +15,7 @@ _FEW = 512  # entries
 
 
 class Table:
-    """Entries as rows of NumPy columns, oldest first. Slot 0 is a blank that no key has, as are those after the last.
+    """Entries as rows of NumPy columns, oldest first. Slot 0 is a blank that no key has.
 
     It only forgets in `trim`, which the caller runs at points fixed by the traffic, so that what is remembered does
     not depend on how the traffic was batched.
@@ -27,11 +27,11 @@ class Table:
         self.capacity, self.lifetime, self._worth_keeping = capacity, lifetime, worth_keeping
         self.forgotten = 0  # entries dropped before their time
         self._columns = {name: np.zeros(1, kind) for name, kind in {"key": "u8", "seen": "i8", **columns}.items()}
-        self._end = 1
+        self._stores = dict(self._columns)  # the same, with zeros to grow into
         self["seen"][0] = NEVER
 
     def __len__(self) -> int:
-        return self._end - 1
+        return len(self["key"]) - 1
 
     def __getitem__(self, name: str) -> Column:
         return self._columns[name]
@@ -39,13 +39,15 @@ class Table:
     def slots(self, keys: Column) -> Column:
         """The slot of each of these distinct, sorted keys, until the next `trim`. A new one starts as the blank."""
         slots = np.zeros(len(keys), np.intp)
-        entries, places = matches(self["key"][1 : self._end], keys)
+        entries, places = matches(self["key"][1:], keys)
         slots[places] = entries + 1
         if len(new := (slots == 0).nonzero()[0]):
-            first, end = self._end, self._end + len(new)
-            if end > len(self["key"]):
-                self._keep(np.arange(first), end + end // 4)
-            slots[new], self["key"][first:end], self._end = np.arange(first, end), keys.take(new), end
+            first = len(self) + 1
+            end = first + len(new)
+            if end > len(self._stores["key"]):
+                self._move(2 * max(end, _FEW))
+            self._columns = {name: store[:end] for name, store in self._stores.items()}
+            slots[new], self["key"][first:], self["seen"][first:] = np.arange(first, end), keys.take(new), NEVER
         return slots
 
     def find(self, key: np.uint64) -> int:
@@ -55,6 +57,8 @@ class Table:
     def trim(self, now: int, share: float) -> None:
         """Comes back under `share` of the capacity: forgets the expired, then the worthless, then the oldest."""
         capacity = int(self.capacity * share)
+        if len(self._stores["key"]) > 3 * (needed := max(len(self), capacity // 2, _FEW)):
+            self._move(2 * needed)  # gives back what a flood made it take
         if len(self) <= min(capacity, _FEW):
             return
         alive = self["seen"] >= now - self.lifetime
@@ -67,13 +71,17 @@ class Table:
             alive = rank > np.partition(rank, -room - 1)[-room - 1]
             self.forgotten += count - int(np.count_nonzero(alive))
         alive[0] = True
-        self._keep(alive.nonzero()[0], min(len(alive), capacity + capacity // 3))
-
-    def _keep(self, slots: Column, room: int) -> None:
-        sources = np.zeros(max(room, len(slots)), np.intp)
-        sources[: len(slots)], self._end = slots, len(slots)
+        kept = alive.nonzero()[0]
         for name, column in self._columns.items():
-            self._columns[name] = column.take(sources)
+            column[: len(kept)], column[len(kept) :] = column.take(kept), 0
+            self._columns[name] = column[: len(kept)]
+
+    def _move(self, room: int) -> None:
+        """Outside the heap, where columns that come and go would leave gaps."""
+        for name, column in self._columns.items():
+            self._stores[name] = untouched(room, column.dtype)
+            self._stores[name][: len(column)] = column
+            self._columns[name] = self._stores[name][: len(column)]
 
 
 class LastSeen:
