@@ -73,3 +73,13 @@ def test_endless_new_addresses_do_not_push_out_a_known_device():
     noise = [(23 * HOUR + n, udp(f"192.168.{9 + n // 250}.{n % 250}", 9, "224.0.0.9", 9)) for n in range(2000)]
     assert incidents_of(reports(25), noise, upload(24 * HOUR, STRANGER), pipeline=pipeline) == [("anomaly", SENSOR)]
     assert len(pipeline.learned()["devices"]) == MOST_DEVICES
+
+
+@pytest.mark.parametrize("batch_size", [300, 20_000])
+def test_free_places_go_to_the_first_comers_however_late_in_a_batch(batch_size):
+    chatter = [(n / 100, udp(SENSOR, 10_000 + n, CLOUD, 9)) for n in range(5000)]
+    comers = [(60 + n, udp(f"192.168.{9 + n // 250}.{n % 250}", 9, CLOUD, 9)) for n in range(MOST_DEVICES + 50)]
+    pipeline = new_pipeline()
+    alerts_of(in_order(chatter, comers), batch_size, pipeline)
+    addresses = [address & 0xFFFF for _, address, _ in pipeline.learned()["devices"]]
+    assert addresses == [1 << 8 | 30] + [(9 + n // 250) << 8 | n % 250 for n in range(MOST_DEVICES - 1)]

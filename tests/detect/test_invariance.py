@@ -9,6 +9,10 @@ import pytest
 
 import peewit
 from peewit.capture.files import CaptureFiles
+from peewit.decode.excerpts import MOST_EXCERPTS
+from peewit.detect.model import load_model
+from peewit.detect.settings import DetectionSettings
+from peewit.pipeline import Pipeline
 from support.capture_files import START, pcap, pcapng, read_records
 from support.traffic import (
     alerts_of,
@@ -16,11 +20,13 @@ from support.traffic import (
     batches,
     forged,
     ftp_login,
+    http_get,
     in_nanoseconds,
     in_order,
     mac_of,
     new_pipeline,
     port_scan,
+    rows_of,
     syn_flood,
 )
 
@@ -89,3 +95,26 @@ def test_each_process_has_its_own_keys_but_the_same_alerts(storm, tmp_path):
     command = [sys.executable, "-m", "peewit", "replay", path, "--json", "--sensor", "test"]
     lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
     assert list(map(json.loads, lines)) == [alert.model_dump(mode="json") for alert in alerts_of(storm)]
+
+
+@pytest.mark.parametrize("name", ["default", "rfe5"])
+def test_floors_do_not_change_alerts(name):
+    def alerts(model):
+        pipeline = Pipeline(model, DetectionSettings(), "test", replay=True)
+        return [alert for frames in CaptureFiles([DEMO]) for alert in pipeline.feed(frames)] + pipeline.finish()
+
+    with_floors, without = load_model(name), load_model(name)
+    assert with_floors.metadata.floors
+    without.metadata.floors = {}
+    assert alerts(with_floors) == alerts(without) != []
+
+
+@pytest.mark.parametrize("batch_size", [50, 3000, 20_000])
+def test_more_payloads_than_there_is_room_to_copy(batch_size):
+    """Whether they are read where they lie, or later from copies, depends on the batch."""
+    requests = in_order(
+        *(http_get(n / 500, "192.168.1.5", 2000 + n, "192.168.1.6", b"/%d" % n, 404) for n in range(MOST_EXCERPTS))
+    )
+    rows = rows_of(requests, batch_size)
+    assert sum(row["http_errors"] for row in rows) == MOST_EXCERPTS
+    assert max(row["service_paths"] for row in rows) == MOST_EXCERPTS

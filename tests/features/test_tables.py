@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from peewit.columns import SECOND
 from peewit.features.clock import Clock
 from peewit.features.tables import NEVER, Distinct, LastSeen, Tally
-from peewit.keys import Groups
+from peewit.keys import Groups, matches
 
 # Keys that differ in their low bits alone collide in the fast sort.
 KEYS = st.sampled_from([0, 1, 2, 1 << 63, (1 << 63) + 1, 77 << 40, (1 << 64) - 1])
@@ -76,3 +76,24 @@ def test_the_clock_never_runs_back_and_ignores_batching(steps, size):
 def test_the_clock_goes_on_after_a_step_back():
     clock = Clock().advance(np.array([5000, 5001, 1401, 1402, 1500]) * SECOND)
     assert (clock // SECOND).tolist() == [5000, 5001, 5001, 5002, 5100]
+
+
+@given(st.sets(KEYS | st.integers(0, (1 << 64) - 1)), st.sets(KEYS | st.integers(0, (1 << 64) - 1), min_size=1))
+def test_matches_are_exact_even_where_top_bits_agree(keys, wanted):
+    keys, wanted = list(keys), sorted(wanted)
+    at, places = matches(np.array(keys, np.uint64), np.array(wanted, np.uint64))
+    expected = [(row, wanted.index(key)) for row, key in enumerate(keys) if key in wanted]
+    assert list(zip(at.tolist(), places.tolist(), strict=True)) == expected
+
+
+def test_a_table_keeps_its_entries_as_it_grows_and_shrinks_and_new_ones_start_blank():
+    seen, keys = LastSeen(capacity=1000, lifetime=10, values=1), np.random.default_rng(0).permutation(60_000)
+    keys = keys.astype(np.uint64) << np.uint64(40)
+    for part in np.array_split(keys, 7):
+        seen.swap(part, np.zeros(len(part), np.int64), part + 1)
+    assert (seen.swap(keys[:500], np.full(500, 8), keys[:500] + 2)[1] == keys[:500] + 1).all()
+    for now in 12, 13:
+        seen.table.trim(now, share=1)
+    when, values = seen.swap(keys[:2000], np.full(2000, 14), keys[:2000])
+    assert when.tolist() == [8] * 500 + [NEVER] * 1500
+    assert values.tolist() == (keys[:500] + 2).tolist() + [0] * 1500

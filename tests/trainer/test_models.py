@@ -7,7 +7,7 @@ from scipy.stats import norm
 from sklearn import metrics
 from sklearn.neighbors import KNeighborsClassifier
 
-from peewit.detect.model import Model
+from peewit.detect.model import Model, read_metadata
 from peewit.detect.runtime import open_session
 from peewit.errors import PeewitError
 from peewit.features import catalogue
@@ -160,3 +160,16 @@ def test_metrics_agree_with_scikit_learn():
             "detection_rate": np.mean(called[true != "benign"] != "benign"),
         }
     )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_rows_under_the_floors_score_as_a_blank_one(kind):
+    name, settings = KINDS[kind]
+    data = replace(DATA, values=np.abs(DATA.values))
+    model = onnx.load_model_from_string(content := export(fit_model(data, name, **settings), data))
+    metadata = read_metadata(model.metadata_props[0].value)
+    assert bool(metadata.floors) == (name in ("dt", "rf", "gb"))
+    floors = np.array([metadata.floors.get(feature, 0) for feature in metadata.features], np.float32)
+    rows = np.vstack([floors * 0, floors, floors * np.random.default_rng(0).random((50, len(floors)))])
+    scores = score(open_session(content), rows)
+    np.testing.assert_allclose(scores, scores[[0] * len(rows)], atol=1e-6)

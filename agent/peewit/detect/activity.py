@@ -16,7 +16,6 @@ from peewit.detect.places import Places
 from peewit.features.context import Context
 from peewit.keys import Groups, key_of, running_total
 
-
 _FIRST_SEARCHED = 1024  # rows, for devices to give free places to
 
 
@@ -136,11 +135,14 @@ def admit_newcomers(context: Context, span: slice, network: Network, places: Pla
 def roles_in(context: Context, values: Column, span: slice, network: Network, places: Places) -> Roles:
     """Those in a span of the rows, in time order. ARP is left out."""
     rows = context.rows
-    at, is_client, *device = _ends(context, span, network, places, placed=True)
+    at, is_client, key, mac, high, low = _ends(context, span, network, places, placed=True)
     last = rows.last.take(at)
     return Roles(
-        rows.second.take(at),
-        *device,
+        second=rows.second.take(at),
+        key=key,
+        mac=mac,
+        high=high,
+        low=low,
         peer_high=_either(~is_client, at, *rows.highs),
         peer_low=_either(~is_client, at, *rows.lows),
         time=rows.packets.time.take(last),

@@ -43,7 +43,7 @@ class Classifier:
         """The verdicts on a step's rows, given their features."""
         rows = step.context.rows
         # Most rows have too little going on around them to tell them from a blank one, whose score is known.
-        if not len(at := (values > self._floors).any(axis=1).nonzero()[0]):
+        if not len(at := np.flatnonzero((values > self._floors).any(axis=1))):
             return []
         probabilities = self._model.score(np.ascontiguousarray(values[at]))
         if not len(doubted := self._doubted(probabilities)):

@@ -83,16 +83,8 @@ class Tracker:
 
     def _seen_in_packets(self, heard: Verdict, incidents: Iterable[Incident]) -> Incident | None:
         """The one that is the flood which a subscriber heard, but has its source. The broker's address may differ."""
-        for other in incidents:
-            is_allowed = other in self._allowed.values()
-            alike = (other.first.kind, other.protocol) == ("dos", "mqtt") and other.port in heard.ports
-            alike = alike and _is_about_size(other.first) == _is_about_size(heard)
-            # Topics tell two attacks apart. But ordinary messages just after a flood are flagged with it, and are few.
-            if other.latest.topic and (heard.topic if _is_about_size(heard) else heard.packets >= _FLOOD_OF_ITS_OWN):
-                alike = alike and (heard.topic == other.latest.topic or not (heard.topic or is_allowed))
-            if alike and other.sources.count and heard.second - other.latest.second <= _HEARD_LATER:
-                return other
-        return None
+        allowed = self._allowed.values()
+        return next((other for other in incidents if _is_same_flood(heard, other, other in allowed)), None)
 
     def _count_allowed(self, verdict: Verdict) -> None:
         """It is followed like any other, so that neither its victim's replies nor its side effects are reported."""
@@ -240,6 +232,18 @@ class Tracker:
 
 def _quiet_to_close(incident: Incident) -> int:
     return QUIET_TO_CLOSE.get(incident.first.kind, QUIET_TO_CLOSE_OTHERS)
+
+
+def _is_same_flood(heard: Verdict, seen: Incident, is_allowed: bool) -> bool:
+    if (seen.first.kind, seen.protocol) != ("dos", "mqtt") or seen.port not in heard.ports or not seen.sources.count:
+        return False
+    if heard.second - seen.latest.second > _HEARD_LATER or _is_about_size(seen.first) != _is_about_size(heard):
+        return False
+    # Topics tell two attacks apart. But ordinary messages just after a flood are flagged with it, and are few.
+    stands_alone = heard.topic if _is_about_size(heard) else heard.packets >= _FLOOD_OF_ITS_OWN
+    if not (seen.latest.topic and stands_alone):
+        return True
+    return heard.topic == seen.latest.topic or not (heard.topic or is_allowed)
 
 
 def _is_about_size(verdict: Verdict) -> bool:

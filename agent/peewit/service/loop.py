@@ -31,7 +31,7 @@ class Service:
         self._notifier = Notifier()
         self._saved_at = time.monotonic()
         self._was_learning = sensor.pipeline.learning
-        self._reload_problems: list[str] = []
+        self._reload_failures: list[str] = []
         self._restart_notes: list[str] = []
 
     def run(self, signals: Signals) -> None:
@@ -69,7 +69,7 @@ class Service:
                     self._budget.keep()
 
     def _report(self) -> None:
-        if health := self.monitor.health_if_due(self._reload_problems):
+        if health := self.monitor.health_if_due(self._reload_failures + self._restart_notes):
             self._sensor.outputs.report(health)
             self._notifier.send(f"STATUS={inert('; '.join(health.problems)) or 'Watching'}")
 
@@ -87,10 +87,9 @@ class Service:
             self._sensor.reconfigure(new.model_copy(update={key: getattr(old, key) for key in NEED_RESTART}))
         except PeewitError as error:
             self._budget.set_limits(old.max_memory, old.max_cpu)
-            self._reload_problems = [f"the reload failed, so the old settings stay: {error}", *self._restart_notes]
+            self._reload_failures = [f"the reload failed, so the old settings stay: {error}"]
             return
         waiting = [key for key in NEED_RESTART if getattr(new, key) != getattr(old, key)]
-        self._reload_problems = self._restart_notes = (
-            [f"restart to apply the new {', '.join(waiting)}"] if waiting else []
-        )
+        self._reload_failures = []
+        self._restart_notes = [f"restart to apply the new {', '.join(waiting)}"] if waiting else []
         log.info("reloaded the settings and the model %s", self._sensor.model.name)

@@ -185,8 +185,9 @@ def _sample(
 
 def _kind(capture: Capture, attack: Column) -> str:
     """`mqtt` does not say what was done to the broker. What the model can learn there is guessing or a flood."""
-    guesses = (attack[:, FEATURES.index("service_logins_failed")] >= _LEAST_CONTEXT).any()
-    return KINDS.get(capture.category) or ("bruteforce" if guesses else "dos")
+    if kind := KINDS.get(capture.category):
+        return kind
+    return "bruteforce" if (attack[:, FEATURES.index("service_logins_failed")] >= _LEAST_CONTEXT).any() else "dos"
 
 
 def _is_benign(capture: Capture, context: Context) -> Column:

@@ -33,11 +33,10 @@ BY_NAME = {
     "(seen|created|updated|recorded|captured|logged|started|ended)(at|on)": ("clock", "is a date or time"),
     r"labels?|class|target|(is)?attack(cat|category|type|label)?|(binary|multi|detailed)label": ANOTHER_LABEL,
 }
-LABEL_NAME = re.compile(r".*(label|class|category|attack|malicious|target|anomaly).*|type|cat|y")
+LABEL_WORD = "(label|class|category|attack|malicious|target|anomaly)"
+LABEL_NAME = re.compile(rf".*{LABEL_WORD}.*|type|cat|y")
 # Before other words, as in `target_fan_in` or `attack_rate`, those say what a number measures.
-CODE_NAME = re.compile(
-    r".*(label|class|category|attack|malicious|target|anomaly)(s|id|no|num|code|type|flag|enc\w*)?\d*"
-)
+CODE_NAME = re.compile(rf".*{LABEL_WORD}(s|id|no|num|code|type|flag|enc\w*)?\d*")
 ADDRESS_TEXT = re.compile(
     rf"{ADDRESS}\b|([0-9a-f]{{2}}[:-]){{5}}[0-9a-f]{{2}}|[0-9a-f:]*::|([0-9a-f]+:){{7}}", re.IGNORECASE
 )
