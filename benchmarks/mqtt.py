@@ -99,15 +99,27 @@ def cpu_seconds(*command):
     return usage.ru_utime + usage.ru_stime
 
 
+def write(path, make, times):
+    """Gives the number of packets."""
+    wire, header, packets = Wire(gap=200_000), pcap([]), 0
+    with path.open("wb") as file:
+        file.write(header)
+        for _ in range(times):
+            make(wire, random.Random(0))
+            file.write(pcap(wire.records).removeprefix(header))
+            packets += len(wire.records)
+            wire.records.clear()
+    return packets
+
+
 def replay(folder):
-    for make in telemetry, bursts, flood, churn, snapshots:
-        wire, path = Wire(gap=200_000), folder / "mqtt.pcap"
-        make(wire, random.Random(0))
-        path.write_bytes(pcap(wire.records))
+    for make, times in (telemetry, 1), (bursts, 1), (flood, 1), (churn, 1), (snapshots, 1), (snapshots, 10):
+        path = folder / "mqtt.pcap"
+        packets = write(path, make, times)
         commands = [*PEEWIT, "replay", path], [shutil.which("suricata"), "-r", path, "-l", folder, *SURICATA]
         ours, theirs = map(min, zip(*([cpu_seconds(*command) for command in commands] for _ in range(3)), strict=True))
         print(
-            f"{make.__name__}: {len(wire.records):,} packets; "
+            f"{make.__name__}: {packets:,} packets; "
             f"peewit {ours:.2f} CPU s, Suricata {theirs:.2f}: {theirs / ours:.2f}x"
         )
 

@@ -131,6 +131,7 @@ class Crowd:
         def talk(link, level):
             rng = self.rng
             sizes = rng.choice([[1], [60], [60, 300], [3000], [90_000], [40] * 20 + [20_000]])
+            acknowledgements = rng.choice([[0], [0], [0, 0, 0, 1, 7]])
             most = rng.choice([97, 536, 1460, 1460, 9000])
             for _ in range(rng.randrange(1, 5)):
                 sent = bytearray()
@@ -138,6 +139,7 @@ class Crowd:
                     one = self.publish(level, sizes)
                     is_odd = rng.random() < len(one) / most / 4 and self.odd()
                     sent += self.damaged(rng.choice([one, *ODD_MESSAGES])) if is_odd else one
+                    sent += b"\x62\2\0\1" * rng.choice(acknowledgements)
                 for first in range(0, len(sent), most * 7):
                     link.send(bytes(sent[first : first + most * 7]), most=most), link.reply()
                     yield

@@ -8,29 +8,29 @@ from bisect import bisect_left, bisect_right
 import numpy as np
 
 from peewit.columns import Column
-from peewit.decode.mqtt.messages import PUBLISH, Message, read_message
-from peewit.decode.mqtt.routine import LONGEST_TOPIC, publishes_at
+from peewit.decode.mqtt.messages import Message, read_message
+from peewit.decode.mqtt.search import PADDING, search
 from peewit.decode.mqtt.stream import Stream
 from peewit.decode.mqtt.telling import Telling
 from peewit.keys import running_total
 
 _INDEXED_AT_ONCE = 1 << 20  # bytes
-_CHECKED_AT_ONCE = 1 << 15  # likely messages; a crafted payload has one in every three bytes
 _WORTH_INDEXING = 8192  # bytes; fewer are quicker read message by message
-_PADDING = bytes(4 * LONGEST_TOPIC)
 
 
 class _Index:
-    """The sound PUBLISHes in some segments, laid end to end. Segments and messages are numbered from zero."""
+    """The ordinary messages in some segments, laid end to end. Segments and messages are numbered from zero."""
 
     def __init__(self, buffer: memoryview, told: Telling) -> None:
         self._told = told
         spans = zip(told.start.tolist(), (told.start + told.captured).tolist(), strict=True)
-        self._data = b"".join([*(buffer[start:stop] for start, stop in spans), _PADDING])
+        self._data = b"".join([*(buffer[start:stop] for start, stop in spans), PADDING])
         bases = running_total(told.captured)
-        starts, sizes, readable_at = _search(np.frombuffer(self._data, np.uint8))
-        read = readable_at.searchsorted(bases, "right")
-        self._counts = np.minimum(read[1:] - read[:-1], 0xFFFF)
+        found = search(np.frombuffer(self._data, np.uint8))
+        starts, sizes, read = found.start, found.size, found.readable_at.searchsorted(bases, "right")
+        published = running_total(found.publishes.astype(np.int32))
+        self._published = published.data  # how many of the messages before each are PUBLISHes
+        self._counts = np.minimum(np.diff(published.take(read)), 0xFFFF)
         self._bases, self._read = bases.tolist(), read.tolist()  # bytes and readable messages before each segment
         self._starts, self._sizes = starts.astype(np.int32).data, sizes.astype(np.uint16).data
         self._chain_ends = np.append((starts[1:] != (starts + sizes)[:-1]).nonzero()[0], len(starts) - 1).data
@@ -43,7 +43,7 @@ class _Index:
         if first == readable or self._starts[first] != start:
             return 0, 0, 0
         last = min(self._chain_end(first), readable - 1)
-        return last + 1 - first, self._stop(last) - start, self._sizes[last]
+        return self._published[last + 1] - self._published[first], self._stop(last) - start, self._publish_size(last)
 
     def follow(self, stream: Stream, first: int, most: int, counts: Column) -> tuple[int, list[tuple[int, Message]]]:
         told, read = self._told, self._read
@@ -54,46 +54,31 @@ class _Index:
         stop = min(stop, bisect_right(self._bases, self._stop(last)) - 1, bisect_right(read, last + 1) - 1)
         if read[stop] <= read[first]:
             return 0, []
-        stream.move_to(told.end.item(stop - 1), *self._before(stop), self._sizes[read[stop] - 1])
+        stream.move_to(told.end.item(stop - 1), *self._before(stop), self._publish_size(read[stop] - 1))
         counts[told.row[first:stop]] = self._counts[first:stop]
         return stop - first, [
             (told.row.item(segment), message)
             for segment in self._sampled[bisect_left(self._sampled, first) : bisect_left(self._sampled, stop)]
-            if (message := read_message(self._data, self._starts[read[segment]], stream.level, False))
+            if (message := read_message(self._data, self._next_publish(read[segment]), stream.level, False))
         ]
 
     def _before(self, segment: int) -> tuple[int, bytes]:
         """The bytes to skip in it to the next message; or else that message's beginning, which came earlier."""
         base, boundary = self._bases[segment], self._stop(self._read[segment] - 1)
-        return max(boundary - base, 0), self._data[max(boundary, base - len(_PADDING)) : base]
+        return max(boundary - base, 0), self._data[max(boundary, base - len(PADDING)) : base]
 
     def _chain_end(self, message: int) -> int:
         return self._chain_ends[bisect_left(self._chain_ends, message)]
 
+    def _next_publish(self, message: int) -> int:
+        """Where the first PUBLISH from this message on starts."""
+        return self._starts[bisect_right(self._published, self._published[message], message) - 1]
+
+    def _publish_size(self, message: int) -> int:
+        return self._sizes[message] * (self._published[message + 1] - self._published[message])
+
     def _stop(self, message: int) -> int:
         return self._starts[message] + self._sizes[message]
-
-
-def _search(data: Column) -> tuple[Column, Column, Column]:
-    """Where each message starts, its size, and where its topic ends."""
-    # The high byte of the topic's length is zero, and follows one or two bytes of the message's length.
-    zero, long = data == 0, data[1:-2] > 127
-    at = ((data[:-3] & 0xF0 == PUBLISH << 4) & ((zero[2:-1] > long) | (zero[3:] & long))).nonzero()[0]
-    parts = (_sound(data, at[first : first + _CHECKED_AT_ONCE]) for first in range(0, len(at) + 1, _CHECKED_AT_ONCE))
-    at, sizes, topic_stops = map(np.concatenate, zip(*parts, strict=True))
-    # A digit near a topic's end, and then a low packet id, look like a message too.
-    is_inside = np.zeros(len(at), bool)
-    is_inside[1:] = at[1:] < topic_stops[:-1]
-    if np.count_nonzero(is_inside):
-        is_inside[1:] &= ~is_inside[:-1]
-        at, sizes, topic_stops = (column[~is_inside] for column in (at, sizes, topic_stops))
-    return at, sizes, topic_stops
-
-
-def _sound(data: Column, at: Column) -> tuple[Column, Column, Column]:
-    sizes, _, topic_stops = publishes_at(data, at, np.array(0xFF, np.uint8))  # the padding lets all be seen
-    sound = (sizes > 0).nonzero()[0]
-    return at.take(sound), sizes.take(sound), (at + topic_stops).take(sound)
 
 
 class Chains:

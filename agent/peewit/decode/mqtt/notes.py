@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -35,6 +36,9 @@ class Note(NamedTuple):
     size: int = 0
 
 
+Noted = dict[int, list[Note]]  # by row
+
+
 @dataclass
 class Notes(Columns):
     """Many of them, as columns."""
@@ -46,8 +50,9 @@ class Notes(Columns):
     size: Column
 
     @classmethod
-    def of(cls, packets: Sequence[int], notes: Sequence[Note]) -> Self:
-        fields = zip(*notes, strict=True) if notes else [()] * len(Note._fields)
+    def of(cls, noted: Noted) -> Self:
+        packets = [row for row, notes in noted.items() for _ in notes]
+        fields = zip(*chain.from_iterable(noted.values()), strict=True) if noted else [()] * len(Note._fields)
         return cls(*map(np.array, (packets, *fields), (np.intp, np.uint8, object, object, np.int64)))
 
     @classmethod
@@ -59,7 +64,7 @@ class Notes(Columns):
         return cls(packets, np.full(count, event, np.uint8), clients, texts, np.full(count, sizes, np.int64))
 
 
-NO_NOTES = Notes.of([], [])
+NO_NOTES = Notes.of({})
 
 
 class NoteQueue:

@@ -8,7 +8,6 @@ from peewit.columns import Column
 from peewit.decode.marks import port_set
 from peewit.decode.mqtt.messages import OPENS_WITH_CONNECT
 from peewit.decode.packets import Packets, Payloads
-from peewit.decode.text import whole_heads
 from peewit.keys import key_of
 
 TLS_PORT = 8883
@@ -80,8 +79,10 @@ class Ports:
 
     def _connects_elsewhere(self, packets: Packets, payloads: Payloads, rows: Column) -> Column:
         known = self._is_known.take(packets.dst_port.take(rows)) | self._is_known.take(packets.src_port.take(rows))
-        rows = rows[~known]
-        return rows.take([at for at, head in enumerate(whole_heads(payloads, rows)) if OPENS_WITH_CONNECT.match(head)])
+        data, start, captured = payloads.data.data, payloads.start.item, payloads.captured.item
+        opens = OPENS_WITH_CONNECT.match
+        found = [row for row in rows[~known].tolist() if opens(data, start(row), start(row) + captured(row))]
+        return np.array(found, np.intp)
 
     def _follow(self, packets: Packets, connects: Column) -> None:
         self._earlier = len(self._keys)

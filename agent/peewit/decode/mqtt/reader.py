@@ -2,19 +2,18 @@
 
 from collections.abc import Collection
 from functools import partial
-from typing import NamedTuple
 
 from peewit.columns import Column
 from peewit.decode import marks as mark
 from peewit.decode.marks import Marks
 from peewit.decode.mqtt.messages import APPLICATION_DATA, CONNACK, HANDSHAKE, OPENS_WITH_CONNECT, PUBLISH, read_message
-from peewit.decode.mqtt.notes import Note, NoteQueue, Notes
+from peewit.decode.mqtt.notes import Note, Noted, NoteQueue, Notes
 from peewit.decode.mqtt.ports import TLS_PORT, Ports
 from peewit.decode.mqtt.screening import find_brief
 from peewit.decode.mqtt.segments import Segment, Segments
 from peewit.decode.mqtt.sessions import Refusals, Session
 from peewit.decode.mqtt.stand_ins import StandIns
-from peewit.decode.mqtt.stream import Shortcut, Stream
+from peewit.decode.mqtt.stream import Stream
 from peewit.decode.mqtt.tables import Table, Tables
 from peewit.decode.mqtt.telling import Telling, sift
 from peewit.decode.packets import FIN, RST, SYN, Packets, Payloads
@@ -22,15 +21,6 @@ from peewit.keys import Groups, Spans, changes
 
 MOST_STREAMS = 4096  # from clients; one that is forgotten is joined again midway
 _MOST_OPENING = _MOST_CLOSED = 512
-
-
-class _Noted(NamedTuple):
-    rows: list[int]
-    notes: list[Note]
-
-    def add(self, row: int, notes: list[Note]) -> None:
-        self.rows.extend([row] * len(notes))
-        self.notes.extend(notes)
 
 
 class MqttReader:
@@ -61,7 +51,7 @@ class MqttReader:
     def _take_in(self, packets: Packets, payloads: Payloads, telling: Telling, found: Marks) -> None:
         groups = Groups(telling.key)
         telling, connections = telling[groups.order], Spans(groups.first)
-        tables, notes, noted = Tables(self._opening, self.streams, self._closed), [], _Noted([], [])
+        tables, notes, noted = Tables(self._opening, self.streams, self._closed), [], Noted()
         if brief := find_brief(packets, payloads.data, telling, connections, tables):
             notes = brief.read(packets, payloads.data, telling, found)
             telling = telling[~brief.owns]
@@ -71,12 +61,12 @@ class MqttReader:
             at_risk = self.streams.at_risk(len(connections.starts) + (brief.most_open if brief else 0))
             self._follow(Segments(packets, payloads, telling, connections, at_risk), stand_ins, found, noted)
         stand_ins.catch_up(len(packets))
-        if noted.rows:
-            notes.append(Notes.of(*noted))
+        if noted:
+            notes.append(Notes.of(noted))
         if notes:
             found.marks[self.notes.add(notes)] |= mark.NOTED
 
-    def _follow(self, segments: Segments, stand_ins: StandIns, found: Marks, noted: _Noted) -> None:
+    def _follow(self, segments: Segments, stand_ins: StandIns, found: Marks, noted: Noted) -> None:
         for segment in segments.to_visit(self.streams):
             if segment.row > stand_ins.next_row:
                 stand_ins.catch_up(segment.row)
@@ -90,7 +80,7 @@ class MqttReader:
                 if segment.run > 1:
                     self._read_run(segments, segment, found, noted)
 
-    def _read_run(self, segments: Segments, first: Segment, found: Marks, noted: _Noted) -> None:
+    def _read_run(self, segments: Segments, first: Segment, found: Marks, noted: Noted) -> None:
         """Reads the segments after the first. Only those with something out of the ordinary are visited."""
         place, stop = first.place + 1, first.place + first.run
         while place < stop:
@@ -100,22 +90,22 @@ class MqttReader:
                     notes: list[Note] = []
                     known[1].of_client([message], sampled, notes)
                     if notes:
-                        noted.add(row, notes)
+                        noted[row] = notes
                 if place == stop:
                     break
             self._visit(segments, segments.follower(first, place), found, noted)
             place += 1
 
-    def _visit(self, segments: Segments, segment: Segment, found: Marks, noted: _Noted) -> None:
+    def _visit(self, segments: Segments, segment: Segment, found: Marks, noted: Noted) -> None:
         notes: list[Note] = []
         if segment.length and segment.from_client:
-            self._read(segment, segments.payload(segment), partial(segments.shortcut, segment.place), found, notes)
+            self._read(segments, segment, found, notes)
         elif segment.length and not segment.tls:
             self._read_answer(segment, segments.payload(segment), found, notes)
         if segment.flags & (FIN | RST):
             self._close(segment, found, notes)
         if notes:
-            noted.add(segment.row, notes)
+            noted[segment.row] = notes
 
     def _read_answer(self, segment: Segment, data: bytes, found: Marks, notes: list[Note]) -> None:
         session = self._session(segment)
@@ -137,8 +127,8 @@ class MqttReader:
                     break
                 found.messages[row] = 0
 
-    def _read(self, segment: Segment, data: bytes, shortcut: Shortcut, found: Marks, notes: list[Note]) -> None:
-        known = self.streams.get(segment.key)
+    def _read(self, segments: Segments, segment: Segment, found: Marks, notes: list[Note]) -> None:
+        known, data = self.streams.get(segment.key), segments.payload(segment)
         goes_on = known and (known[0].continues_at(segment.seq) or known[1].first_seq == segment.seq)
         if not goes_on and self._opens(segment, data):
             known = self._open(segment, data, found)
@@ -148,8 +138,9 @@ class MqttReader:
             known = Stream(segment.seq, False, segment.tls), Session()
             self.streams.remember(segment.key, known)
         stream, session = known
-        may_skip = session.greeted and not stream.tls  # a first message may be out of turn; then the second is noted
-        if not (messages := stream.read(segment.seq, data, segment.length, shortcut if may_skip else None)):
+        # A first message may be out of turn, and then it is the second that is noted.
+        shortcut = partial(segments.shortcut, segment.place) if session.greeted and not stream.tls else None
+        if not (messages := stream.read(segment.seq, data, segment.length, shortcut)):
             return
         if stream.tls:
             if data[:1] == bytes([APPLICATION_DATA]):

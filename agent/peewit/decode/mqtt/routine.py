@@ -52,12 +52,18 @@ def _are_plain(data: Column, at: Column, lengths: Column, longest: int) -> Colum
     return plain
 
 
+def chatter_sizes(data: Column, at: Column) -> Column:
+    """The size of the acknowledgement or ping at each offset, or zero."""
+    opening = gather(data, at, 2).view("<u2").ravel()
+    sizes: Column = ((opening >> 8) + 2) * _CHATTER.take(opening)
+    return sizes
+
+
 def _ordinary_message(data: Column, at: Column, seen: Column) -> tuple[Column, Column]:
     size = publishes_at(data, at, seen).size
     publishes = size > 0
     if len(others := (~publishes).nonzero()[0]):
-        opening = gather(data, at.take(others), 2).view("<u2").ravel()
-        size[others] = ((opening >> 8) + 2) * (_CHATTER.take(opening) & (seen.take(others) >= 2))
+        size[others] = chatter_sizes(data, at.take(others)) * (seen.take(others) >= 2)
     return size, publishes
 
 

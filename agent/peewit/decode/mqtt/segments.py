@@ -16,6 +16,7 @@ from peewit.decode.packets import ACK, Packets, Payloads
 from peewit.keys import Spans, contains, running_total
 
 _VISITED_AT_ONCE = 512
+_LEAST_FULL = 512  # bytes in a segment; a run of smaller ones has little to pass over
 
 
 class Segment(NamedTuple):
@@ -56,8 +57,9 @@ class Segments:
         lasts = self._unusual & (at_risk is not None)
         if at_risk:
             lasts &= ~contains(np.array(at_risk, np.uint64), told.key)
-        follows = ~connections.first
-        follows[1:] &= (told.seq[1:] == told.end[:-1]) & ((routine[1:] & routine[:-1]) | (lasts[1:] & lasts[:-1]))
+        follows, full = ~connections.first, told.length >= _LEAST_FULL
+        alike = (routine[1:] & routine[:-1]) | (lasts[1:] & lasts[:-1] & (full[1:] | full[:-1]))
+        follows[1:] &= alike & (told.seq[1:] == told.end[:-1])
         self._runs = Spans(~follows)
 
     def to_visit(self, followed: Container[int]) -> Iterator[Segment]:
@@ -98,7 +100,7 @@ class Segments:
     def pass_publishes(
         self, stream: Stream, session: Session, place: int, stop: int, counts: Column
     ) -> tuple[int, list[tuple[int, bool, Message]]]:
-        """Passes the segments of a run for as long as they hold only PUBLISHes, and fills in their `counts` by row.
+        """Passes the segments of a run while they hold only ordinary messages, and fills in their `counts` by row.
 
         Gives the next place; and the messages that may need a note, each with its row and whether that is sampled.
         """

@@ -20,7 +20,7 @@ _CROWD = 6  # messages left in a segment; fewer are quicker read one by one
 _SMALL = 3000  # bytes; larger messages are quicker found header by header than by a search of all their bytes
 _MOST_BLIND = 8  # segments in a row whose messages are estimated though none of their headers was captured
 
-# From an offset in a segment to the chain of PUBLISHes that begins there: their number, bytes, and the last's size.
+# From an offset in a segment to the chain that begins there: its PUBLISHes, its bytes, and `size` as for `move_to`.
 Shortcut = Callable[[int], tuple[int, int, int]]
 
 
@@ -94,7 +94,7 @@ class Stream:
         return self.sure and (seq, skip, partial) == (self._end, self._skip, self._partial)
 
     def move_to(self, seq: int, skip: int, partial: bytes, size: int) -> None:
-        """Passes sound PUBLISHes, the last of this size."""
+        """Passes ordinary messages. `size` is the last one's, or zero if that was no PUBLISH."""
         self._end, self._skip, self._partial, self._size, self._blind = seq, skip, partial, size, 0
 
     @property

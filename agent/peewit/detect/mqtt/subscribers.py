@@ -40,6 +40,8 @@ class Subscribers:
             if period != self._period and self._known_from is None:
                 self._period, self._watched = period, self._watched + 1
                 self._known_from = period * PERIOD if self._watched > LEARNING else None
+        if len(self._known) >= MOST_KNOWN // 2:
+            return
         # What a client subscribed to before the sensor started is unknown, so its address gets the benefit.
         at = np.flatnonzero(rows.packets.marks.take(rows.first) & MQTT != 0)
         at = at[(rows.parts_so_far.take(at) & OPEN == 0) & context.is_new.take(at) & context.established.take(at)]
