@@ -8,7 +8,22 @@ import pytest
 from peewit.decode.decoder import Decoder
 from peewit.decode.mqtt import chains, reader, screening, segments, stream
 from peewit.features.extractor import Extractor
-from support.mqtt import ACK, DISCONNECT, FIN, RST, Wire, connack, message, publish, text
+from support.mqtt import (
+    ACK,
+    BROKER,
+    DISCONNECT,
+    FIN,
+    PING,
+    RST,
+    SYN,
+    Link,
+    Wire,
+    connack,
+    connect,
+    message,
+    publish,
+    text,
+)
 from support.mqtt_crowd import Crowd
 
 NEVER = 1 << 30
@@ -115,6 +130,30 @@ def test_brief_connections_are_not_walked(talk, level, one_by_one, walked):
     read = wire.read()
     assert not walked
     assert read == one_by_one(wire)
+
+
+@pytest.mark.parametrize("snap", [None, 54 + 40])
+@pytest.mark.parametrize("size", [300, 4096])
+def test_connections_that_are_nearly_brief(size, snap, one_by_one):
+    wire = Wire()
+    for number in range(40):
+        wire.login("lamp").close()
+        wire.login("in the clear", port=8883).close()
+        link = wire.login("pings first")
+        link.send(PING + publish("a/b") + DISCONNECT), link.close()
+        link = wire.login("leaves unseen")
+        link.send(publish("a/b", bytes(32)) + DISCONNECT), link.drop()
+        link = wire.open()
+        link.send(connect("answered late")), link.reply(flags=SYN | ACK), link.reply(connack()), link.close()
+        link.send(flags=RST)
+        link = wire.open()
+        link.send(connect("answered in parts")), link.reply(connack(0, 5), most=3), link.close()
+        # Ports that are used again, though the last connection on them never closed.
+        link = Link(wire, ("10.0.0.9", 5000 + number % 9), (BROKER, 1883))
+        link.send(connect(f"again-{number}")), link.reply(connack())
+        if number >= 9:
+            link.close()
+    assert wire.read(size, snap) == one_by_one(wire, snap)
 
 
 def test_the_second_message_is_noted_when_the_first_is_out_of_turn(one_by_one):
