@@ -1,12 +1,13 @@
 """A dictionary that cannot outgrow its limit."""
 
+from collections import OrderedDict
 from typing import TypeVar
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 
-class Recent(dict[Key, Value]):
+class Recent(OrderedDict[Key, Value]):
     """Forgets the key that was set longest ago."""
 
     def __init__(self, limit: int) -> None:
@@ -14,7 +15,7 @@ class Recent(dict[Key, Value]):
         self._limit = limit
 
     def __setitem__(self, key: Key, value: Value) -> None:
-        self.pop(key, None)
-        self.setdefault(key, value)
+        OrderedDict.__setitem__(self, key, value)
+        self.move_to_end(key)
         if len(self) > self._limit:
-            del self[next(iter(self))]
+            self.popitem(last=False)

@@ -114,7 +114,7 @@ _FEATURES = [
         "stream_share",
         "share",
         "Packets that continue the one before, as a stream's do",
-        lambda c: _ratio(c.rows.progress(np.arange(len(c.rows)))[0], c.rows.count),
+        lambda c: _ratio(c.rows.progress()[0], c.rows.count),
     ),
     Feature(
         "stray_packets",

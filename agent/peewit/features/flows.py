@@ -9,10 +9,10 @@ import numpy as np
 from peewit.addresses import folded
 from peewit.columns import SECOND, Column
 from peewit.decode.packets import TCP, UDP
-from peewit.features.grouping import Grouping
+from peewit.features.grouping import Grouping, Members
 from peewit.features.observed import ACCEPT, CLOSE, DATA, EXCUSED, OPEN, PLAIN, REFUSE, Observed
 from peewit.features.tables import Table
-from peewit.keys import Spans, changes, running_total
+from peewit.keys import Spans, changes
 
 MOST_FLOWS = 49_152
 IDLE_SECONDS = 300
@@ -46,36 +46,32 @@ class Rows:
 
     def total(self, values: Column) -> Column:
         """Each row's sum of a column of the packets."""
-        sums, starts = running_total(values.take(self.grouping.order).astype(np.int64)), self._starts
-        return sums.take(starts + self.count) - sums.take(starts)
+        return self._every.sums(values.take(self._every.packets))
 
     def sent(self, at: Column, side: Column | None = None) -> Sent:
         """What one side of these rows sent in them: by default the client."""
-        spans, side = self.grouping.by_time.take(at), self.client_side.take(at) if side is None else side
-        members, starts = self.grouping.members(spans)
-        count = self.grouping.sizes.take(spans)
-        own, stops = self.packets.side.take(members) == side.repeat(count), starts + count
-        totals = (
-            running_total(column.astype(np.int64)) for column in (own, self.packets.payload_length.take(members) * own)
-        )
-        return Sent(*(total.take(stops) - total.take(starts) for total in totals))
+        return _sent(self.packets, self._members(at), self.client_side.take(at) if side is None else side)
 
     @cached_property
     def client_sent(self) -> Sent:
         """For every row, which costs far more than for the few that a tally needs."""
-        return self.sent(np.arange(len(self)))
+        return _sent(self.packets, self._every, self.client_side)
 
     @cached_property
     def payload(self) -> Column:
         """Bytes in both directions."""
         return self.total(self.packets.payload_length)
 
-    @cached_property
-    def _starts(self) -> Column:
-        return self.grouping.starts.take(self.grouping.by_time)
+    def progress(self, at: Column | None = None) -> tuple[Column, Column]:
+        return _progress(self.packets, self._every if at is None else self._members(at))
 
-    def progress(self, at: Column) -> tuple[Column, Column]:
-        return _progress(self.packets, self.grouping, self.grouping.by_time.take(at))
+    def _members(self, at: Column) -> Members:
+        return self.grouping.members(self.grouping.by_time.take(at))
+
+    @cached_property
+    def _every(self) -> Members:
+        starts = self.grouping.starts.take(self.grouping.by_time)
+        return Members(self.grouping.order, starts, starts + self.count)
 
     def of_ends(self, field: str) -> tuple[Column, Column]:
         """A field such as "port" for the client, and for the server."""
@@ -115,7 +111,7 @@ class Rows:
 
     @cached_property
     def last(self) -> Column:
-        return self.grouping.order.take(self._starts + self.count - 1)
+        return self.grouping.order.take(self._every.stops - 1)
 
     @cached_property
     def count(self) -> Column:
@@ -225,20 +221,24 @@ def _parts_by_side(packets: Observed, grouping: Grouping) -> Column:
     # One direction of a connection that was joined midway shows by its numbers.
     alone = several[(found & _both(OPEN | ACCEPT | REFUSE) == 0) & (found & _both(PLAIN) != _both(PLAIN))]
     alone = alone[packets.protocol.take(grouping.first.take(alone)) == TCP]
-    parts[alone[_progress(packets, grouping, alone)[0] * 2 >= grouping.sizes.take(alone)]] |= EXCUSED
+    parts[alone[_progress(packets, grouping.members(alone))[0] * 2 >= grouping.sizes.take(alone)]] |= EXCUSED
     return parts
 
 
-def _progress(packets: Observed, grouping: Grouping, spans: Column) -> tuple[Column, Column]:
+def _sent(packets: Observed, members: Members, side: Column) -> Sent:
+    sides, sizes = packets.side.take(members.packets), packets.payload_length.take(members.packets)
+    count, payload = members.sums(sides), members.sums(sizes * sides)
+    # Those are the true side's, and the false side sent the rest.
+    count += ~side * (members.stops - members.starts - 2 * count)
+    payload += ~side * (members.sums(sizes) - 2 * payload)
+    return Sent(count, payload)
+
+
+def _progress(packets: Observed, members: Members) -> tuple[Column, Column]:
     """How many of these rows' packets continue the one before, as in a stream, and how many differ from it at all."""
-    members, starts = grouping.members(spans)
-    tokens, flipped = packets.token.take(members), np.empty(len(members), np.uint8)
-    np.bitwise_count(tokens[1:] ^ tokens[:-1], out=flipped[1:])
-    flipped[starts] = 0
-    continues, differs = (
-        np.add.reduceat(these, starts, dtype=np.int32) for these in (flipped - np.uint8(1) < _STREAM_BITS, flipped > 0)
-    )
-    return continues, differs
+    tokens = packets.token.take(members.packets)
+    flipped, steps = np.bitwise_count(tokens[1:] ^ tokens[:-1]), members._replace(stops=members.stops - 1)
+    return steps.sums(flipped - np.uint8(1) < _STREAM_BITS), steps.sums(flipped > 0)
 
 
 def _client_side(packets: Observed, first: Column, side: Column, parts: Column) -> Column:

@@ -21,6 +21,21 @@ CROWD = 512  # light flows with one thing in common; more are thinned to between
 LIGHT_FLOW = 3  # packets at most
 
 
+class Members(NamedTuple):
+    """The packets of some rows, and where each row's lie among them."""
+
+    packets: Column
+    starts: Column
+    stops: Column
+
+    def sums(self, values: Column) -> Column:
+        """For each row, of a column that is in the order of these packets."""
+        total = np.zeros(len(values) + 1, np.int64)
+        total[1:] = values
+        np.add.accumulate(total, out=total)
+        return total.take(self.stops) - total.take(self.starts)
+
+
 @dataclass
 class Grouping:
     """Rows sorted by flow, then time. Each is a span of `order`, which sorts the packets likewise."""
@@ -33,10 +48,10 @@ class Grouping:
     weights: Column  # int32: how many flows the row stands for
     by_time: Column  # sorts the rows by window, then by first packet
 
-    def members(self, spans: Column) -> tuple[Column, Column]:
-        """The packets of these rows, one row after another, and where each row begins among them."""
+    def members(self, spans: Column) -> Members:
         sizes = self.sizes.take(spans)
-        return self.order.take(_ranges(self.starts.take(spans), sizes)), sizes.cumsum() - sizes
+        stops = sizes.cumsum()
+        return Members(self.order.take(_ranges(self.starts.take(spans), sizes)), stops - sizes, stops)
 
 
 class Grouped(NamedTuple):
@@ -71,7 +86,7 @@ def group(stretch: Stretch) -> Grouped:
     grouping = Grouping(order, starts, sizes, first, seconds.take(kept), weights.take(kept), by_time)
     if len(kept) * 4 < len(weights):
         # Most of a flood's packets have no row, and need not be carried further.
-        members, grouping.starts = grouping.members(np.arange(len(kept)))
+        members, grouping.starts, _ = grouping.members(np.arange(len(kept)))
         packets, grouping.order, grouping.first = packets[members], np.arange(len(members)), grouping.starts
     return Grouped(packets, grouping, held, twins)
 
