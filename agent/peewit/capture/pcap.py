@@ -32,43 +32,50 @@ class Pcap:
             self._link = struct.unpack_from(self._order + "I", data.data, 20)[0] & 0xFFFF
             begin = FILE_HEADER
         starts, stop = walk(data, begin, end, self._layout, self._guess)
-        heads = gather(data, starts, self._header + OPENING)
-        seconds, fraction, captured, length = self._fields(heads)
-        good = len(starts)
-        if np.count_nonzero(captured - np.uint32(1) >= LARGEST_PACKET):  # zero wraps around
-            # A header of zeros is what a power cut leaves, and would otherwise read as endless empty packets.
-            damaged = (captured > LARGEST_PACKET) | ((seconds | fraction | captured | length) == 0)
-            damaged |= (seconds == self._magic) & (captured == 0)  # another file's header
-            good = int(damaged.argmax()) if damaged.any() else good
-        if good:
-            time = np.multiply(seconds[:good], SECOND, dtype=np.int64)
-            time += np.multiply(fraction[:good], self._tick, dtype=np.int64)
-            yield Frames(
-                data,
-                start=starts[:good] + self._header,
-                captured=captured[:good].view(np.int32),
-                length=wire_length(length[:good], captured[:good]),
-                time=np.minimum(time, LATEST, out=time),
-                link=np.full(good, self._link, np.uint16),
-                interface=np.zeros(good, np.uint16),
-                opening=heads[:good, self._header :],
-            )
-        if good < len(starts):
-            stop = int(starts[good])
+        frames = self._frames(data, starts)
+        if damaged := len(frames) < len(starts):
+            stop = int(starts[len(frames)])
+        del starts  # they would stay in memory while the frames are judged
+        if frames:
+            yield frames
         if end - stop < self._header:
             return stop, self._header
-        (size,) = struct.unpack_from(self._order + "I", data.data, stop + 8)
+        seconds, size = struct.unpack_from(self._order + "I4xI", data.data, stop)
         if size > LARGEST_PACKET:
             raise DamageError(f"corrupt record length of {size:,} bytes (the limit is {LARGEST_PACKET:,})")
-        if good < len(starts) and seconds[good] == self._magic:
+        if damaged and seconds == self._magic:
             raise DamageError("a second pcap begins inside it; name the files one after another, or use mergecap")
-        if good < len(starts):
+        if damaged:
             raise DamageError("corrupt record: zeros in place of a packet")
         return stop, self._header + size
 
-    def _fields(self, heads: Column) -> Column:
-        """Four rows: seconds, fraction, captured length and length on the wire."""
-        return heads.view(self._order + "u4")[:, :4].T.astype(np.uint32, order="C")
+    def _frames(self, data: Column, starts: Column) -> Frames:
+        """Up to the first damaged record."""
+        heads = gather(data, starts, self._header + OPENING)
+        seconds, fraction, captured, length = self._fields(heads)
+        time = seconds.astype(np.int64)
+        time *= SECOND
+        time += fraction * np.int64(self._tick)
+        frames = Frames(
+            data,
+            start=starts + self._header,
+            captured=captured.view(np.int32),
+            length=wire_length(length, captured),
+            time=np.minimum(time, LATEST, out=time),
+            link=np.full(len(starts), self._link, np.uint16),
+            interface=np.zeros(len(starts), np.uint16),
+            opening=heads[:, self._header :],
+        )
+        if not np.count_nonzero(captured - np.uint32(1) >= LARGEST_PACKET):  # zero wraps around
+            return frames
+        # A header of zeros is what a power cut leaves, and would otherwise read as endless empty packets.
+        damaged = (captured > LARGEST_PACKET) | ((seconds | fraction | captured | length) == 0)
+        damaged |= (seconds == self._magic) & (captured == 0)  # another file's header
+        return frames[: int(damaged.argmax())] if damaged.any() else frames
+
+    def _fields(self, heads: Column) -> list[Column]:
+        """Seconds, fraction, captured length and length on the wire."""
+        return [column.astype(np.uint32) for column in heads.view(self._order + "u4").T[:4]]
 
     def _guess(self, data: Column, known: int, stretches: Column) -> Column:
         """Places that share the top byte of a known record's time, and hold two small lengths."""

@@ -27,7 +27,6 @@ from peewit.decode.layer import (
     header,
     is_packet,
     read,
-    rows_where,
 )
 from peewit.keys import distinct
 
@@ -69,9 +68,9 @@ def open_frames(frames: Frames) -> Layer:
         src_mac=np.zeros(count, np.uint64),
         dst_mac=np.zeros(count, np.uint64),
     )
-    for link in _distinct(frames.link):
-        if link not in LINK_TYPES or (rows := rows_where(frames.link == link)) is None:
-            continue
+    links = _distinct(frames.link)
+    for link in filter(LINK_TYPES.__contains__, links):
+        rows = (frames.link == link).nonzero()[0] if len(links) > 1 else slice(None)
         if LINK_TYPES[link] is _ethernet and frames.opening is not None:
             _enter_ethernet(frames.opening[rows].view(ETHERNET_HEADER)[:, 0], layer, rows)
         else:

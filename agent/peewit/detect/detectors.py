@@ -47,8 +47,8 @@ class Detectors:
     def judge(self, step: Step, in_incident: Callable[[int, int], bool]) -> Iterator[Verdict]:
         """`in_incident(second, address)` is asked only once every earlier verdict has been taken."""
         context = step.context
+        self.network.observe(context)  # first, so that its working memory and the features' do not add up
         values = catalogue.compute(context, self._metadata.features)
-        self.network.observe(context)
         verdicts, claims = self._classifier.judge(step, values), self._arp.judge(step)
         verdicts = without_decoys(verdicts, self._arp.address_of)
         verdicts.sort(key=lambda verdict: (verdict.second, -verdict.support))

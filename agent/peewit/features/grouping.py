@@ -66,7 +66,7 @@ def group(stretch: Stretch) -> Grouped:
     window = (packets.clock // SECOND).astype(np.uint32)  # only ever compared, so it may wrap
     twins = second_sightings(packets, window)
     twins = twins[twins >= stretch.held]
-    _join_fragments(packets, twins)
+    _join_fragments(packets, window, twins)
     order, new_flow = _by_flow(packets, twins)
     starts, seconds = _split_by_window(stretch, order, new_flow, changes(window.take(order)))
     first, sizes = order.take(starts), np.append(starts[1:], len(order)) - starts
@@ -125,18 +125,18 @@ def _ranges(starts: Column, sizes: Column) -> Column:
     return ranges
 
 
-def _join_fragments(packets: Observed, twins: Column) -> None:
+def _join_fragments(packets: Observed, window: Column, twins: Column) -> None:
     """Later fragments have no ports. They join the flow of the last first fragment between their hosts."""
     is_piece = packets.fragment != WHOLE
     is_piece[twins] = False
     rows = is_piece.nonzero()[0]
     if not len(rows):
         return
-    pieces = packets[rows]
-    source, destination = folded(pieces.src_high, pieces.src_low), folded(pieces.dst_high, pieces.dst_low)
-    pairs = Groups(key_of(source, destination, pieces.protocol, (pieces.clock // SECOND).view(np.uint64)))
+    source = folded(packets.src_high.take(rows), packets.src_low.take(rows))
+    destination = folded(packets.dst_high.take(rows), packets.dst_low.take(rows))
+    pairs = Groups(key_of(source, destination, packets.protocol.take(rows), window.take(rows)))
     rows = rows.take(pairs.order)
-    is_first = pieces.fragment.take(pairs.order) == FIRST_FRAGMENT
+    is_first = packets.fragment.take(rows) == FIRST_FRAGMENT
     leader = np.maximum.accumulate(np.where(is_first | pairs.first, np.arange(len(rows)), 0))
     led = is_first.take(leader)
     for column in packets.flow, packets.side:

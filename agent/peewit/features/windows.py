@@ -7,7 +7,7 @@ from peewit.features.observed import Observed
 
 # Tables are trimmed between rounds, so rounds must depend on the traffic alone. One ends with the second that holds
 # its last packet or row, or in mid-second once that second is full, so that a flood's never has to fit in memory.
-ROUND_PACKETS, ROUND_ROWS = 100_000, 26_000
+ROUND_PACKETS, ROUND_ROWS = 125_000, 32_000
 FULL_SECOND = 24_000  # packets
 
 

@@ -68,12 +68,12 @@ class NameBook:
         if given := self._given_by_mac.get(mac) or self._given_by_address.get(address or 0):
             return given
         self._settle(second)
+        high, low = (None, None) if address is None else divmod(address, 1 << 64)
         for port, heard in self._heard.items():
-            for key in reversed(heard):
-                if key[0] == mac != 0 or (not mac and key[1] << 64 | key[2] == address):
-                    when, message = heard[key]
-                    if (mac or second - when <= ADDRESS_LASTS) and (name := _read(port, key, message)):
-                        return name
+            for key in reversed([key for key in heard if (key[0] == mac if mac else key[2] == low and key[1] == high)]):
+                when, message = heard[key]
+                if (mac or second - when <= ADDRESS_LASTS) and (name := _read(port, key, message)):
+                    return name
         return self._saved.get(mac)
 
     def saved(self) -> list[tuple[int, str]]:

@@ -89,8 +89,8 @@ class States:
     def _sum_of_few(self, values: Column) -> Column:
         """Each row's sum of the packets' refusals, or of their messages."""
         packets, _, owners = self._marked_packets
-        sums = np.zeros(len(self.rows), np.intp)
-        np.add.at(sums, owners, values.take(packets).astype(np.intp))
+        sums = np.zeros(len(self.rows), np.int64)
+        np.add.at(sums, owners, values.take(packets).astype(np.int64))
         return sums
 
     @cached_property
