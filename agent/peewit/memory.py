@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 _SMALL_INPUT = 1 << 18  # bytes, perhaps compressed
-_ROOMY, _USUAL_GROWTH = 120 << 20, 60 << 20
+_ROOMY, _USUAL_GROWTH = 122 << 20, 60 << 20
 
 
 def trim_heap() -> None:

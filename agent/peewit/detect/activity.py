@@ -16,7 +16,7 @@ from peewit.detect.places import Places
 from peewit.features.context import Context
 from peewit.keys import Groups, key_of, running_total
 
-_FIRST_SEARCHED = 1024  # rows, for devices to give free places to
+_FIRST_SEARCHED = 4096  # rows, for devices to give free places to
 
 
 class Activity(NamedTuple):
@@ -90,8 +90,9 @@ def activities(roles: Roles, network: Network) -> dict[int, list[Activity]]:
     return found
 
 
-class _Ends(NamedTuple):
-    """Inside hosts that acted in a row, in time order."""
+@dataclass
+class _Ends(Columns):
+    """Inside hosts that acted in a row."""
 
     at: Column
     is_client: Column
@@ -101,24 +102,18 @@ class _Ends(NamedTuple):
     low: Column
 
 
-def _either(is_client: Column, at: Column, as_client: Column, as_server: Column) -> Column:
-    return np.where(is_client, as_client.take(at), as_server.take(at))
-
-
 def _ends(context: Context, span: slice, network: Network, places: Places, placed: bool) -> _Ends:
-    """Those that may have a place, or else those that have none."""
-    rows = context.rows
-    parts, is_ip = rows.parts[span], rows.protocol[span] != ARP
-    acted = np.empty((len(parts), 2), bool)
-    for end, mine in enumerate((parts & 0xFF != 0, (parts >> 8 != 0) & context.answered[span])):
-        acted[:, end] = mine & is_ip & (places.may_hold_macs(rows.macs[end][span]) if placed else True)
-    ends = acted.ravel().nonzero()[0]
-    at, is_client = (ends >> 1) + span.start, ends & 1 == 0
-    mac, high, low = (_either(is_client, at, *both) for both in (rows.macs, rows.highs, rows.lows))
-    key = key_of(mac, low * ((high == 0) | (mac == 0)))
-    kept = ((places.may_hold(key) & places.may_hold_macs(mac)) == placed).nonzero()[0]
-    kept = kept.take(network.inside(high.take(kept), low.take(kept), rows.second.take(at.take(kept))).nonzero()[0])
-    return _Ends(*(column.take(kept) for column in (at, is_client, key, mac, high, low)))
+    """Those that may have a place, or else those that have none; in time order."""
+    rows, parts = context.rows, []
+    played, is_ip = rows.parts[span], rows.protocol[span] != ARP
+    for end, acted in enumerate((played & 0xFF != 0, (played >> 8 != 0) & context.answered[span])):
+        mac, high, low = (both[end][span] for both in (rows.macs, rows.highs, rows.lows))
+        key = key_of(mac, low * ((high == 0) | (mac == 0)))
+        at = (acted & is_ip & (places.may_hold(key) == placed)).nonzero()[0]
+        at = at.take(network.inside(high.take(at), low.take(at), rows.second[span].take(at)).nonzero()[0])
+        parts.append(_Ends(at + span.start, np.full(len(at), end == 0), *(c.take(at) for c in (key, mac, high, low))))
+    ends = _Ends.join(parts)
+    return ends[ends.at.argsort(kind="stable")]
 
 
 def admit_newcomers(context: Context, span: slice, network: Network, places: Places, free: int) -> None:
@@ -128,23 +123,25 @@ def admit_newcomers(context: Context, span: slice, network: Network, places: Pla
         ends = _ends(context, slice(start, min(start + count, span.stop)), network, places, placed=False)
         devices = Groups(ends.key)
         new = np.sort(devices.order.take(devices.starts))[:free]
-        places.admit(ends.mac.take(new), ends.key.take(new))
+        places.admit(ends.key.take(new))
         free, start, count = free - len(new), start + count, 16 * count
 
 
 def roles_in(context: Context, values: Column, span: slice, network: Network, places: Places) -> Roles:
     """Those in a span of the rows, in time order. ARP is left out."""
     rows = context.rows
-    at, is_client, key, mac, high, low = _ends(context, span, network, places, placed=True)
+    ends = _ends(context, span, network, places, placed=True)
+    at, is_client = ends.at, ends.is_client
+    peer_high, peer_low = (np.where(is_client, both[1].take(at), both[0].take(at)) for both in (rows.highs, rows.lows))
     last = rows.last.take(at)
     return Roles(
         second=rows.second.take(at),
-        key=key,
-        mac=mac,
-        high=high,
-        low=low,
-        peer_high=_either(~is_client, at, *rows.highs),
-        peer_low=_either(~is_client, at, *rows.lows),
+        key=ends.key,
+        mac=ends.mac,
+        high=ends.high,
+        low=ends.low,
+        peer_high=peer_high,
+        peer_low=peer_low,
         time=rows.packets.time.take(last),
         clock=rows.packets.clock.take(last),
         weight=rows.weight.take(at),

@@ -37,7 +37,7 @@ def _device_of(host: Host) -> tuple[int, int]:
     return host.mac, 0 if address >> 64 and host.mac else address & (1 << 64) - 1
 
 
-@dataclass
+@dataclass(slots=True)
 class _Summary:
     """One device's period so far."""
 
@@ -72,7 +72,6 @@ class Baselines:
         self._places = Places()
         self._summaries: dict[int, _Summary] = {}  # by `Activity.key`
         self._waiting: list[Roles] = []  # of this period, and not yet in those
-        self._lessons: list[Callable[[], None]] = []
         self._watched = 0  # periods
         self._period: int | None = None  # the last that had traffic
         self.period_end: int | None = None  # its last second, until it has been judged
@@ -133,7 +132,7 @@ class Baselines:
         return summary
 
     def end_period(self, second: int, in_incident: Callable[[int], bool]) -> list[Verdict]:
-        """Judges the traffic up to this second. It is learned from by `learn`."""
+        """Judges the traffic up to this second, and learns from it."""
         self._catch_up()
         verdicts = []
         for summary in self._summaries.values():
@@ -145,26 +144,23 @@ class Baselines:
             if verdict := self._judge(summary, habits, figures, second):
                 verdicts.append(verdict)
             else:
-                usual = dict(zip(self.features, summary.features.tolist(), strict=True)) | figures
-                self._lessons.append(partial(habits.learn, usual, figures, list(map(_place, summary.uploads))))
+                largest = zip(self.features, summary.features.tolist(), strict=True)
+                habits.learn((largest, figures), map(_place, summary.uploads))
         self._summaries.clear()
         self.period_end = None
         return verdicts
-
-    def learn(self) -> None:
-        for lesson in self._lessons:
-            lesson()
-        self._lessons.clear()
 
     def _grow_older(self, periods: int) -> None:
         hour_ends = (self._watched + periods) // _HOUR > self._watched // _HOUR
         self._watched += periods
         if not hour_ends or len(self._habits) < MOST_DEVICES:
             return
-        for device, habits in list(self._habits.items()):
-            # When places are scarce a device keeps its own for longer, the more it has been seen: six hours to a month.
-            if self._watched - habits.last_active > 36 * min(habits.active or 1, 120):
-                del self._habits[device]
+        # When places are scarce a device keeps its own for longer, the more it has been seen: six hours to a month.
+        self._habits = {
+            device: habits
+            for device, habits in self._habits.items()
+            if self._watched - habits.last_active <= 36 * min(habits.active or 1, 120)
+        }
 
     def _judge(self, summary: _Summary, habits: Habits, figures: dict[str, float], second: int) -> Verdict | None:
         if not habits.is_known(self._watched) or len(habits.places) >= MOST_PLACES:
@@ -203,7 +199,6 @@ class Baselines:
                 summary.features = np.zeros(len(features), np.float32)
 
     def saved(self) -> list[tuple[int, int, SavedHabits]]:
-        self.learn()
         return [(*device, habits.saved(self._watched)) for device, habits in self._habits.items()]
 
     def restore(self, saved: list[tuple[int, int, SavedHabits]]) -> None:

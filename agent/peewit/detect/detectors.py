@@ -62,7 +62,6 @@ class Detectors:
         yield from waiting
 
     def finish(self, second: int, in_incident: Callable[[int, int], bool]) -> list[Verdict]:
-        """The last period is learned from only if it is to be saved."""
         return self.baselines.end_period(second, lambda address: in_incident(second, address))
 
     def _through(
@@ -73,8 +72,6 @@ class Detectors:
         if end is not None and end <= second:
             while waiting and waiting[0].second <= end:
                 yield waiting.popleft()
-            anomalies = self.baselines.end_period(end, lambda address: in_incident(end, address))
-            self.baselines.learn()
-            yield from anomalies
+            yield from self.baselines.end_period(end, lambda address: in_incident(end, address))
         while waiting and waiting[0].second <= second:
             yield waiting.popleft()

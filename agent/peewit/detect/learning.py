@@ -1,4 +1,4 @@
-"""River's running statistics. River is loaded late, as that takes an eighth of a replay too short to learn from."""
+"""River's running statistics. River is loaded late: that takes an eighth of a short replay, which never asks it."""
 
 from functools import cache
 from importlib import import_module

@@ -14,18 +14,15 @@ class Places:
     """A device's key is `key_of` its MAC and its address, or of its MAC and zero where that address is IPv6."""
 
     def __init__(self) -> None:
-        self._known = np.zeros(1 << 16, bool)  # by the top bits of the devices' keys, and of their MACs'
+        self._known = np.zeros(1 << 16, bool)  # by the top bits of the devices' keys
         self._admitted = 0
 
     def may_hold(self, keys: Column) -> Column:
         return self._known.take(_top(keys))
 
-    def may_hold_macs(self, macs: Column) -> Column:
-        return self.may_hold(key_of(macs))
-
-    def admit(self, macs: Column, keys: Column) -> None:
-        self._known[_top(key_of(macs))] = self._known[_top(keys)] = True
-        self._admitted += len(macs)
+    def admit(self, keys: Column) -> None:
+        self._known[_top(keys)] = True
+        self._admitted += len(keys)
 
     @property
     def is_stale(self) -> bool:
@@ -35,7 +32,7 @@ class Places:
         """From the MAC and the address of those that have a place now."""
         macs, addresses = np.array(list(devices), np.uint64).reshape(-1, 2).T
         self._known[:] = False
-        self.admit(macs, key_of(macs, addresses))
+        self.admit(key_of(macs, addresses))
         self._admitted = 0
 
 
