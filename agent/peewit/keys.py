@@ -52,7 +52,7 @@ def contains(known: Column, values: Column) -> Column:
 
 def matches(keys: Column, wanted: Column) -> tuple[Column, Column]:
     """Where the keys are one of some distinct, sorted ones, and which. It is several times faster than searching."""
-    bits = min(max(len(wanted) * 8, len(keys)).bit_length(), _MOST_BUCKET_BITS)
+    bits = min(max(len(wanted) * 16, len(keys)).bit_length(), _MOST_BUCKET_BITS)
     shift, shared = np.uint64(64 - bits), len(wanted) + 1
     buckets = (wanted >> shift).view(np.intp)
     holders = np.zeros(1 << bits, np.min_scalar_type(shared))

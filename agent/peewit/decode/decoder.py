@@ -50,11 +50,12 @@ class Decoder:
         return packets, payloads
 
     def _count(self, kinds: Column) -> None:
-        for kind, count in enumerate(np.bincount(np.minimum(kinds, max(REASONS) + 1)).tolist()):
-            if count and kind in REASONS:
-                self.undecoded[REASONS[kind]] += count
+        counts = np.bincount(np.minimum(kinds, max(REASONS) + 1))
+        for kind in counts.nonzero()[0].tolist():
+            if kind in REASONS:
+                self.undecoded[REASONS[kind]] += counts.item(kind)
             elif kind != UNDECODED:
-                self.ignored += count
+                self.ignored += counts.item(kind)
 
     def _enter_tunnels(self, frames: Frames, packets: Packets, payloads: Payloads, depth_left: int) -> None:
         """Put each tunnel's packet in its place. A tunnel that cannot be entered stays, so that it hides no flood."""

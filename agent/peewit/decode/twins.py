@@ -25,7 +25,8 @@ def second_sightings(packets: Packets, window: Column) -> Column:
 
 def _sketch(packets: Packets, window: Column) -> Column:
     """A quick 32-bit hash that twins share. It narrows the exact search to a few rows, usually none."""
-    sketch = packets.seq * (packets.protocol == TCP)
+    sketch = (packets.protocol == TCP).astype(np.uint32)
+    sketch *= packets.seq
     for column in (packets.ack, packets.payload_length.view(np.uint32), packets.ip_id, window):
         sketch += column.astype(np.uint32, copy=False)
         sketch *= MIX32

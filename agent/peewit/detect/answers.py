@@ -33,7 +33,7 @@ class DnsCheck:
 
     def judge(self, step: Step) -> list[Verdict]:
         packets = step.packets
-        at = (packets.marks & (mark.DNS_QUERY | mark.DNS_ANSWER) != 0).nonzero()[0]
+        at = step.marked(mark.DNS_QUERY | mark.DNS_ANSWER)
         if not len(at):
             return []
         answers = packets.marks.take(at) & mark.DNS_ANSWER != 0
@@ -103,7 +103,7 @@ class DhcpCheck:
 
     def judge(self, step: Step) -> list[Verdict]:
         packets, verdicts = step.packets, []
-        at = (packets.marks & mark.DHCP_OFFER != 0).nonzero()[0]
+        at = step.marked(mark.DHCP_OFFER)
         names = "src_high", "src_low", "src_mac", "clock", "ack", "vlan", "token"
         offers = zip(at.tolist(), *(getattr(packets, name).take(at).tolist() for name in names), strict=True)
         for packet, high, low, mac, clock, settings, vlan, token in offers:

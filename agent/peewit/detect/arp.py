@@ -63,7 +63,7 @@ class ArpCheck:
 
     def judge(self, step: Step) -> list[Verdict]:
         packets = step.packets
-        at = (packets.marks & mark.CLAIM != 0).nonzero()[0]
+        at = step.marked(mark.CLAIM)
         at = at[packets.token.take(at) != 0]
         self._latest, pieces = [], range(0, len(at), _CLAIMS_AT_ONCE)
         return [verdict for first in pieces for verdict in self._judge(step, at[first : first + _CLAIMS_AT_ONCE])]

@@ -40,7 +40,9 @@ class Side:
 
     @classmethod
     def of(cls, host: Host, packets: int = 1) -> "Side":
-        return cls(Counter({host: packets}))
+        side = cls()
+        side.packets[host] = packets
+        return side
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,16 @@ class Step:
     through: int  # the last complete second
     ends_round: bool  # bounded tables are trimmed after it
     notes: Notes  # the MQTT reader's, on rows of `packets`
+
+    def marked(self, bits: int) -> Column:
+        """The packets that have one of these marks."""
+        rows, marks = self._marked
+        return rows.take((marks & bits != 0).nonzero()[0])
+
+    @cached_property
+    def _marked(self) -> tuple[Column, Column]:
+        rows = (self.packets.marks != 0).nonzero()[0]
+        return rows, self.packets.marks.take(rows)
 
     def end_of(self, second: int) -> int:
         """The clock when this second's window closed: early, if it was the one cut short."""

@@ -165,11 +165,13 @@ class Flows:
         lives = Spans(begins | flows.first)
         goes_on = (~begins.take(flows.starts)).nonzero()[0]
         resumed, resumed_slots = lives.index.take(flows.starts.take(goes_on)), slots.take(goes_on)
-        opening = first.take(lives.starts)
-        client_side = _client_side(packets, opening, side.take(lives.starts), parts.take(lives.starts))
+        fresh = begins.take(lives.starts).nonzero()[0]
+        at = lives.starts.take(fresh)
+        opening = first.take(at)
+        client_side, started = np.empty(len(lives.starts), bool), np.empty(len(lives.starts), np.int64)
+        client_side[fresh] = _client_side(packets, opening, side.take(at), parts.take(at))
         client_side[resumed] = table["client_side"].take(resumed_slots)
-        started = packets.clock.take(opening)
-        started[resumed] = table["started"].take(resumed_slots)
+        started[fresh], started[resumed] = packets.clock.take(opening), table["started"].take(resumed_slots)
         client_side, started = client_side.take(lives.index), started.take(lives.index)
 
         # Datagrams that were taken for a while and are then refused have lost their listener. That is no flood's way.
