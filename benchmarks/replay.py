@@ -38,8 +38,8 @@ for step in Intake(DetectionSettings()).steps(CaptureFiles(sys.argv[1:])):
     pass"""
 BARE_IMPORT = """import os
 os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1")
-import numpy, onnxruntime, river.stats
-from pydantic import BaseModel, Field"""
+import numpy, onnxruntime
+from pydantic import BaseModel, Field, IPvAnyNetwork"""
 HEADER = struct.pack("<IHHiIII", 0xA1B23C4D, 2, 4, 0, 0, 262144, 1)
 SCANNER = "10.99.99.99"
 

@@ -62,6 +62,7 @@ class Verdict:
     confidence: float
     findings: Callable[[], list[Finding]]  # costly, so only called for an alert
     ports: Counter[int] = field(default_factory=Counter)  # packets to the busiest target ports
+    is_about_size: bool = False  # one message was too large, rather than many too fast
     could_be_reply: bool = False  # a victim sends such packets too
     deed: str | None = None  # what the source did, in words, where the findings do not tell
     client: str | None = None  # the source's MQTT id, as inert text

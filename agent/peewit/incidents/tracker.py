@@ -237,17 +237,13 @@ def _quiet_to_close(incident: Incident) -> int:
 def _is_same_flood(heard: Verdict, seen: Incident, is_allowed: bool) -> bool:
     if (seen.first.kind, seen.protocol) != ("dos", "mqtt") or seen.port not in heard.ports or not seen.sources.count:
         return False
-    if heard.second - seen.latest.second > _HEARD_LATER or _is_about_size(seen.first) != _is_about_size(heard):
+    if heard.second - seen.latest.second > _HEARD_LATER or seen.first.is_about_size != heard.is_about_size:
         return False
     # Topics tell two attacks apart. But ordinary messages just after a flood are flagged with it, and are few.
-    stands_alone = heard.topic if _is_about_size(heard) else heard.packets >= _FLOOD_OF_ITS_OWN
+    stands_alone = heard.topic if heard.is_about_size else heard.packets >= _FLOOD_OF_ITS_OWN
     if not (seen.latest.topic and stands_alone):
         return True
     return heard.topic == seen.latest.topic or not (heard.topic or is_allowed)
-
-
-def _is_about_size(verdict: Verdict) -> bool:
-    return str(verdict.subject).startswith("oversized")
 
 
 def _time_of(incident: Incident, second: int) -> int:

@@ -134,7 +134,8 @@ def _too_large(traffic: Traffic, news: News, largest_message: int) -> Iterator[V
     if size <= largest_message:
         size, name, deed = news.hidden_size, b"", f"published about {news.hidden_size:,} bytes in one message"
     if size > largest_message:
-        yield _fact(traffic, "dos", f"oversized {traffic.broker[0]}", deed, Finding("message_bytes", size), name)
+        fact = _fact(traffic, "dos", f"oversized {traffic.broker[0]}", deed, Finding("message_bytes", size), name)
+        yield replace(fact, is_about_size=True)
 
 
 def _fact(traffic: Traffic, kind: Kind, subject: object, deed: str, finding: Finding, topic: bytes = b"") -> Verdict:

@@ -107,7 +107,9 @@ class MqttCheck:
             if (size := step.notes.size.item(number)) > self.largest_message:
                 finding = Finding("message_bytes", size)
                 deed = f"published a message of {size:,} bytes"
-                return _verdict(step, seen, "dos", f"oversized {broker.address}", deed, finding, text)
+                verdict = _verdict(step, seen, "dos", f"oversized {broker.address}", deed, finding, text)
+                verdict.is_about_size = True
+                return verdict
         elif event == Event.SUBSCRIBES_WIDELY:
             if self.subscribers.is_newcomer(client.address, name, second):
                 deed, finding = "is new, and subscribed with a wildcard", Finding("wide_subscriptions", 1, 0)
