@@ -7,6 +7,7 @@ import argparse
 import compileall
 import json
 import os
+import resource
 import struct
 import subprocess
 import sys
@@ -61,14 +62,20 @@ def measure(job: Job) -> Cost:
                 pass
     feeder = subprocess.Popen(["cat", job.piped], stdout=subprocess.PIPE) if job.piped else None
     with tempfile.NamedTemporaryFile("r") as report:
-        # GNU time, because a child of this process would inherit its peak memory.
-        command = ["time", "-f", "%U %S %M", "-o", report.name, *map(str, job.command)]
+        # GNU time, because a child of this process would inherit its peak memory. Its seconds are too coarse.
+        command = ["time", "-f", "%M", "-o", report.name, *map(str, job.command)]
         source = feeder.stdout if feeder else subprocess.DEVNULL
+        before = children_seconds()
         subprocess.run(command, stdin=source, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-        user, system, kilobytes = map(float, report.read().split())
+        cost = Cost(children_seconds() - before, float(report.read()) / 1024)
     if feeder:
         feeder.wait()
-    return Cost(user + system, kilobytes / 1024)
+    return cost
+
+
+def children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def race(runs: int, *jobs: Job) -> list[Cost]:
