@@ -61,16 +61,25 @@ class Extractor:
         self, packets: Packets, payloads: Payloads, marks: Marks | None = None, more: bool = False
     ) -> Iterator[Step]:
         """Without `marks`, they are read from the payloads. If `more` follow at once, it waits for a whole round."""
-        if len(packets):
-            marks, wanted = (marks, None) if marks else self._application.skim(packets, payloads)
-            if wanted is None or not self._excerpts.has_room(len(wanted)):
-                self._read_excerpts()
-            self._windows.add(observe(packets, payloads, marks, self.clock.advance(packets.time)))
-            if wanted is not None and self._excerpts.has_room(len(wanted)):
-                self._excerpts.keep(payloads, wanted)
-            elif wanted is not None:
-                self._read_closely(payloads, wanted)
+        if marks:
+            self._read_excerpts()
+            self._add(packets, payloads, marks)
+        elif len(packets):
+            self._read(packets, payloads)
         return self._steps(self.second - 1, whole_rounds_only=more)
+
+    def _add(self, packets: Packets, payloads: Payloads, marks: Marks) -> None:
+        self._windows.add(observe(packets, payloads, marks, self.clock.advance(packets.time)))
+
+    def _read(self, packets: Packets, payloads: Payloads) -> None:
+        marks, wanted = self._application.skim(packets, payloads)
+        if not self._excerpts.has_room(len(wanted)):
+            self._read_excerpts()  # they belong to the latest packets, so before more are added
+        self._add(packets, payloads, marks)
+        if self._excerpts.has_room(len(wanted)):
+            self._excerpts.keep(payloads, wanted)
+        else:
+            self._read_closely(payloads, wanted)
 
     def _read_excerpts(self) -> None:
         if self._excerpts.packets:
