@@ -5,7 +5,10 @@ import sys
 import pytest
 
 from peewit.budget import Budget, Usage, process_meter
+from peewit.capture.frames import SMALL_BATCH, sparing
 from peewit.errors import PeewitError
+from support.capture_files import frames_of
+from support.command import peewit
 
 MAX_LEVEL = 3
 
@@ -92,3 +95,19 @@ def test_start_up_code_leaves_memory_and_still_runs():
     saved, *results = subprocess.check_output([sys.executable, "-c", script]).split()
     assert float(saved) > 2
     assert results == [b"30.0", b"4"]
+
+
+def test_check_needs_the_memory_that_run_does(tmp_path):
+    def smallest(command):
+        options = "--watch-broker", "--broker", "mqtt://127.0.0.1:1", "--state-dir", tmp_path, "--max-memory", "20"
+        result = peewit(command, *options)
+        return int(re.search(r"smallest is (\d+) MB", result.stdout + result.stderr)[1])
+
+    assert smallest("check") >= smallest("run") - 1
+
+
+def test_a_replay_goes_on_in_small_batches_once_memory_ran_short():
+    frames = frames_of([bytes(60)] * (SMALL_BATCH + 1), 1)
+    answers = iter([False, True, False, False])
+    sizes = [len(batch) for batch in sparing([frames] * 4, answers.__next__)]
+    assert sizes == [SMALL_BATCH + 1] * 2 + [SMALL_BATCH, 1] * 2

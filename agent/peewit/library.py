@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from peewit.capture.files import CaptureFiles
+from peewit.capture.frames import sparing
 from peewit.config.load import load_config
 from peewit.detect.model import load_model
 from peewit.errors import PeewitError
@@ -37,11 +38,9 @@ def replay(
     chosen = load_config(Path(config) if config else None, {}, settings, name_of=str)
     pipeline = Pipeline(load_model(chosen.model), chosen, sensor=chosen.sensor_name(replay=True), replay=True)
     files = CaptureFiles(paths, batch_size)
-    tidy = make_room(files.total_bytes)
     try:
-        for frames in files:
+        for frames in sparing(files, make_room(files.total_bytes)):
             yield from pipeline.feed(frames)
-            tidy()
     except PeewitError:
         yield from pipeline.finish()
         raise

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 _SMALL_INPUT = 1 << 18  # bytes, perhaps compressed
 _ROOMY, _USUAL_GROWTH = 122 << 20, 60 << 20
+_CROWDED = 1 << 20  # beyond that
 
 
 def trim_heap() -> None:
@@ -16,13 +17,13 @@ def trim_heap() -> None:
         trim(0)
 
 
-def make_room(input_bytes: int | None) -> Callable[[], None]:
+def make_room(input_bytes: int | None) -> Callable[[], bool]:
     """Gives back the memory that only starting needed, and returns a check to run between batches.
 
-    The heap's gaps creep upwards, but trimming always would cost page faults.
+    The heap's gaps creep upwards, but trimming always would cost page faults. The check says whether memory ran short.
     """
     if sys.platform != "linux" or (input_bytes is not None and input_bytes < _SMALL_INPUT):
-        return lambda: None
+        return lambda: False
     unmap_startup_code()
     from resource import RUSAGE_SELF, getrusage
 
@@ -31,12 +32,14 @@ def make_room(input_bytes: int | None) -> Callable[[], None]:
     process, faults = psutil.Process(), 0
     roomy = max(_ROOMY, process.memory_info().rss + _USUAL_GROWTH)  # a program that calls us has memory of its own
 
-    def check() -> None:
+    def check() -> bool:
         nonlocal faults
         # Memory grows only by page faults, which are far cheaper to ask about.
         before, faults = faults, getrusage(RUSAGE_SELF).ru_minflt
-        if faults != before and process.memory_info().rss > roomy:
+        excess = process.memory_info().rss - roomy if faults != before else 0
+        if excess > 0:
             trim_heap()
+        return bool(excess > _CROWDED)
 
     return check
 

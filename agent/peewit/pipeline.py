@@ -111,7 +111,7 @@ class Pipeline:
             self._intake.judged = step.through
             if step.ends_round:
                 for table in self._detectors.tables:
-                    table.trim(step.through, self._extractor.table_share)
+                    table.trim(step.through, 1)  # halving them would save a megabyte, and forget who owns an address
         return alerts
 
     def _report(self, events: Iterator[Event]) -> list[Alert]:

@@ -2,15 +2,18 @@ import struct
 
 import pytest
 
+from peewit.features.windows import ROUND_ROWS
 from support.traffic import (
     BROADCAST,
     GATEWAY,
     GATEWAY_MAC,
     alerts_of,
     arp,
+    forged,
     in_order,
     incidents_of,
     mac_of,
+    new_pipeline,
     packed,
     session,
     udp,
@@ -113,3 +116,11 @@ def test_nagging_for_an_address_that_was_just_in_use(silence, announcements, for
     claims = [(silence + n, arp(1, address, address, mac=mac)) for n in range(announcements)]
     alerts = alerts_of([(0, arp(1, address, GATEWAY)), *claims])
     assert {(alert.category, alert.source.mac) for alert in alerts} == ({("spoofing", mac)} if forged else set())
+
+
+def test_a_tight_budget_does_not_forget_who_owns_an_address():
+    crowd = [(1 + n / 4000, arp(1, forged(n % 10_000), forged(20_000 + n))) for n in range(ROUND_ROWS + 8000)]
+    pipeline = new_pipeline()
+    pipeline.set_level(1)
+    alerts = alerts_of(in_order(TRUTH, crowd, [(at + 20, frame) for at, frame in poison()]), pipeline=pipeline)
+    assert [alert.source.mac for alert in alerts if (alert.state, alert.detector) == ("open", "arp")] == [FORGER_MAC]

@@ -1,6 +1,7 @@
 """What every source yields."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from peewit.columns import Column
 PADDING = 1024
 OPENING = 16
 MOST_FRAMES = 65_536  # in one batch
+SMALL_BATCH = 8192
 NOT_A_PACKET = 0xFFFF  # in place of a link type, for a log entry or the like that a file keeps among its packets
 
 
@@ -42,6 +44,13 @@ class Frames:
     def split(self, most: int) -> list["Frames"]:
         """These frames in batches of at most `most`."""
         return [self] if len(self) <= most else [self[first : first + most] for first in range(0, len(self), most)]
+
+
+def sparing(batches: Iterable[Frames], runs_short: Callable[[], bool], is_short: bool = False) -> Iterator[Frames]:
+    """Once memory has run short, goes on in small batches that are judged without waiting for more, which is slower."""
+    for frames in batches:
+        yield from [replace(part, more=False) for part in frames.split(SMALL_BATCH)] if is_short else [frames]
+        is_short |= runs_short()
 
 
 def keep_freed_memory() -> None:

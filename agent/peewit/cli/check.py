@@ -4,6 +4,7 @@ import argparse
 import json
 
 from peewit.cli import options
+from peewit.cli.startup import warm_up
 from peewit.errors import PeewitError
 from peewit.text import counted, inert
 
@@ -18,6 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     from peewit.service.checks import run_checks
 
+    warm_up()  # as `run` does, so that the same budget is enough for both
     failed = []
     for finding in run_checks(config):
         verdict = "warn" if finding.warning else "ok" if finding.ok else "FAIL"

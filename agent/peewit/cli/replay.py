@@ -58,7 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
                 check_destination(path, option)
 
         from peewit.capture.files import CaptureFiles
-        from peewit.service.pacing import in_small_batches, paced
+        from peewit.capture.frames import sparing
+        from peewit.service.pacing import paced
         from peewit.service.sensor import Sensor
 
         # Only the flag counts: the configuration may be the live sensor's, whose state a replay must not touch.
@@ -77,12 +78,11 @@ def run(arguments: argparse.Namespace) -> int:
         progress_bar(files.total_bytes, raw_output=config.json_output) as show,
     ):
         batches = paced(files, arguments.speed) if arguments.speed else files
-        for frames in signals.until_stopped(in_small_batches(batches) if is_tight else batches):
+        for frames in signals.until_stopped(sparing(batches, tidy, is_tight)):
+            keep_budget()
             sensor.deliver(sensor.pipeline.feed(frames))
             if sensor.outputs.abandoned:
                 break
-            keep_budget()
-            tidy()
             show(files.bytes_read, f"{sensor.pipeline.packets:,} packets")
 
     if sensor.outputs.abandoned:

@@ -58,11 +58,11 @@ class Report:
 
     def _devices(self, device: Callable[[Host], Party | None], incidents: Sequence[Alert]) -> list[Element]:
         rows = []
-        for host, packets in self.survey.packets.most_common():
+        for host, packets, size in self.survey.senders():
             if (party := device(host)) and party.ip not in ("0.0.0.0", "::"):
                 caused = {alert.category: None for alert in incidents if alert.source.ip == party.ip}
                 words = party.name or "", party.ip or "", party.mac or "", ", ".join(caused)
-                cells = [*words, f"{packets:,}", f"{self.survey.bytes[host]:,}"]
+                cells = [*words, f"{packets:,}", f"{size:,}"]
                 rows.append(element("tr", [element("td", cell) for cell in cells]))
                 if len(rows) == MOST_DEVICES:
                     break

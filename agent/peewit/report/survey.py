@@ -1,47 +1,79 @@
 """Counts a replay's traffic over time and by sender, in bounded memory."""
 
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from peewit.addresses import NO_ADDRESS, whole
-from peewit.columns import SECOND
+from peewit.columns import SECOND, Column, Columns
 from peewit.detect.verdict import Host
 from peewit.intake import Batch
-from peewit.keys import Groups, key_of
+from peewit.keys import Groups, Spans, changes, key_of
 
 MOST_STEPS = 4096
-MOST_SENDERS = 4096  # beyond that the quietest are forgotten
+MOST_SENDERS = 8192  # beyond that the quietest are forgotten
+_MOST_PARTS = 64
+
+
+@dataclass
+class _Senders(Columns):
+    high: Column
+    low: Column
+    mac: Column
+    packets: Column
+    size: Column
+
+    def summed(self) -> "_Senders":
+        """One row for each."""
+        groups = Groups(key_of(self.high, self.low, self.mac))
+        first = groups.order.take(groups.starts)
+        high, low, mac = (column.take(first) for column in (self.high, self.low, self.mac))
+        packets, size = (
+            np.add.reduceat(column.take(groups.order), groups.starts, dtype=np.int64)
+            for column in (self.packets, self.size)
+        )
+        return _Senders(high, low, mac, packets, size)
 
 
 class Survey:
     def __init__(self) -> None:
         self.step = 1  # seconds
         self.traffic: Counter[int] = Counter()  # packets, by Unix time divided by `step`
-        self.packets: Counter[Host] = Counter()
-        self.bytes: Counter[Host] = Counter()
+        self._senders: list[_Senders] = []
+        self._rows = 0  # in those
 
     def __call__(self, batch: Batch) -> None:
         packets = batch.packets
-        steps, counts = np.unique(packets.time // (self.step * SECOND), return_counts=True)
-        self.traffic.update(dict(zip(steps.tolist(), counts.tolist(), strict=True)))
+        steps = np.sort(packets.time // (self.step * SECOND))
+        spans = Spans(changes(steps))
+        self.traffic.update(dict(zip(steps.take(spans.starts).tolist(), spans.sizes.tolist(), strict=True)))
         while len(self.traffic) > MOST_STEPS:
             self.widen()
 
-        senders = Groups(key_of(packets.src_high, packets.src_low, packets.src_mac))
-        lengths = batch.frames.length.take(batch.payloads.frame.take(senders.order)).astype(np.int64)
-        busiest = np.argsort(-senders.sizes)[:MOST_SENDERS]
-        first = senders.order.take(senders.starts.take(busiest))
-        columns = [column.take(first) for column in (packets.src_high, packets.src_low, packets.src_mac)]
-        columns += senders.sizes.take(busiest), np.add.reduceat(lengths, senders.starts).take(busiest)
-        for high, low, mac, count, size in zip(*(column.tolist() for column in columns), strict=True):
+        counts = np.ones(len(packets), np.int8), batch.frames.length.take(batch.payloads.frame)
+        self._senders.append(_Senders(packets.src_high, packets.src_low, packets.src_mac, *counts).summed())
+        self._rows += len(self._senders[-1])
+        if self._rows > 3 * MOST_SENDERS or len(self._senders) > _MOST_PARTS:
+            self._merge()
+
+    def _merge(self) -> None:
+        senders = _Senders.join(self._senders).summed()
+        if len(senders) > MOST_SENDERS:
+            senders = senders[senders.packets > np.partition(senders.packets, -MOST_SENDERS - 1)[-MOST_SENDERS - 1]]
+        self._senders, self._rows = [senders], len(senders)
+
+    def senders(self) -> Iterator[tuple[Host, int, int]]:
+        """Each with its packets and bytes, the busiest first."""
+        if not self._senders:
+            return
+        self._merge()
+        [senders] = self._senders
+        senders = senders[np.lexsort((senders.mac, senders.low, senders.high, -senders.packets))]
+        for high, low, mac, packets, size in zip(*(column.tolist() for column in vars(senders).values()), strict=True):
             if high != NO_ADDRESS:
-                host = Host(whole(high, low), mac)
-                self.packets[host] += count
-                self.bytes[host] += size
-        if len(self.packets) > 4 * MOST_SENDERS:
-            self.packets = Counter(dict(self.packets.most_common(MOST_SENDERS)))
-            self.bytes = Counter({host: self.bytes[host] for host in self.packets})
+                yield Host(whole(high, low), mac), packets, size
 
     def widen(self) -> None:
         wider: Counter[int] = Counter()

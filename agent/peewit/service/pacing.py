@@ -1,4 +1,4 @@
-"""Plays a capture more as a live sensor would get it: at its own speed, or a little at a time."""
+"""Plays a capture more as a live sensor would get it, at its own speed."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -10,12 +10,6 @@ from peewit.capture.frames import Frames
 from peewit.columns import SECOND
 
 STEP_SECONDS = 0.05
-SMALL_BATCH = 8192  # frames
-
-
-def in_small_batches(batches: Iterable[Frames]) -> Iterator[Frames]:
-    """Slower, but in less memory: each is judged without waiting for more."""
-    return (replace(part, more=False) for frames in batches for part in frames.split(SMALL_BATCH))
 
 
 def paced(batches: Iterable[Frames], speed: float) -> Iterator[Frames]:
