@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 _SMALL_INPUT = 1 << 18  # bytes, perhaps compressed
 _ROOMY, _USUAL_GROWTH = 122 << 20, 60 << 20
-_CROWDED = 1 << 20  # beyond that
+_CROWDED = 2 << 20  # beyond that
 
 
 def trim_heap() -> None:

@@ -83,16 +83,15 @@ def _header(*, labelled: bool) -> bytes:
 
 def _of_files(arguments: argparse.Namespace, config: "Config", counts: dict[str, int]) -> Tables:
     from peewit.capture.files import CaptureFiles
+    from peewit.capture.frames import sparing
     from peewit.features.table import feature_table
     from peewit.intake import Intake
 
     files, intake = CaptureFiles(arguments.files), Intake(config)
-    tidy = make_room(files.total_bytes)
     try:
         with progress_bar(files.total_bytes, raw_output=arguments.out is None) as show:
-            for step in intake.steps(files):
+            for step in intake.steps(sparing(files, make_room(files.total_bytes))):
                 yield feature_table(step.context)
-                tidy()
                 show(files.bytes_read, f"{intake.packets:,} packets")
     finally:
         _account(intake, counts)

@@ -22,14 +22,16 @@ def _as_arrow(column: Column) -> Array:
 def write_tables(tables: Iterable[Mapping[str, Column]], stream: BinaryIO, as_json: bool) -> Iterator[int]:
     """Writes the tables under the first one's header, and yields the number of rows in each."""
     for number, columns in enumerate(tables):
-        table = Table.from_pydict({name: _as_arrow(column) for name, column in columns.items()})
-        for first in range(0, table.num_rows or 1, _ROWS_AT_ONCE):
+        count = len(next(iter(columns.values())))
+        for first in range(0, count or 1, _ROWS_AT_ONCE):
             text = io.BytesIO()  # Arrow would turn the stream's own errors, such as a closed pipe, into its own
-            part = table.slice(first, min(_ROWS_AT_ONCE, table.num_rows - first))
+            part = Table.from_pydict(
+                {name: _as_arrow(column[first:][:_ROWS_AT_ONCE]) for name, column in columns.items()}
+            )
             if as_json:
                 write_ndjson(part, text)
             else:
                 write_csv(part, text, header=number == first == 0)
             stream.write(text.getbuffer())
         stream.flush()
-        yield table.num_rows
+        yield count
