@@ -20,8 +20,8 @@ from peewit.errors import PeewitError
 log = logging.getLogger(__name__)
 
 STANDARD_INPUT = "-"
-USUAL_FRAMES = 28_000  # reads are sized to hold about this many
-SMALLEST_READ, LARGEST_READ = 2 << 20, 5 << 20
+USUAL_FRAMES = 32_000  # reads are sized to hold about this many
+SMALLEST_READ, LARGEST_READ = 2 << 20, 6_000_000
 
 
 class CaptureFiles:

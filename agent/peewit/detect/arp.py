@@ -48,6 +48,9 @@ class _Claim:
     returns: int = 0  # times that it came back to the address from another of its own
 
 
+_NO_CLAIM = _Claim(NEVER)
+
+
 class ArpCheck:
     def __init__(self, network: Network) -> None:
         self._network = network
@@ -84,10 +87,12 @@ class ArpCheck:
         # A second reply in the same moment answers the same question.
         unasked = replies & ((when == NEVER) | ((was_reply != 0) & (when < seconds)))
         # Somebody who passes on a true claim, as a forger does when it tidies up, is not pushing its own.
-        voices = packets.src_mac.take(at)
-        own_voice = (voices == macs) | (voices == 0)
-        aimed = unasked & own_voice & (packets.dst_mac.take(at) & _GROUP_MAC == 0)
-        pushed = (unasked | (claimed == asked)) & own_voice
+        pushes = (unasked | (claimed == asked)).nonzero()[0]
+        voices = packets.src_mac.take(at.take(pushes))
+        pushes = pushes[(voices == macs.take(pushes)) | (voices == 0)]
+        pushed, aimed = np.zeros((2, len(at)), bool)
+        pushed[pushes] = True
+        aimed[pushes] = unasked.take(pushes) & (packets.dst_mac.take(at.take(pushes)) & _GROUP_MAC == 0)
         rivals = np.where((owned != NEVER) & (owners != macs), owners, 0)
         moved = (used != NEVER) & ((old_high != high) | (old_low != low))
 
@@ -96,7 +101,7 @@ class ArpCheck:
         if len(self._claimants) > 2 * _MOST_DISPUTES:
             self._claimants = np.fromiter(map(itemgetter(1), self._claims), np.uint64)
         self._claimants = distinct(np.concatenate([self._claimants, macs[notable]]))
-        notable[pushed] |= contains(self._claimants, macs[pushed])
+        notable[pushes] |= contains(self._claimants, macs.take(pushes))
         chosen = notable.nonzero()[0]
         columns = (at, seconds, high, low, macs, rivals, owned, pushed, aimed, moved, old_high, old_low)
         events = zip(*(column.take(chosen).tolist() for column in columns), strict=True)
@@ -139,7 +144,7 @@ class ArpCheck:
         if not claim.rival:
             # An IPv6 host has several addresses as a matter of course.
             return len(claim.aimed) >= REPEATS and two_faced and address >> 64 == 0
-        theirs = self._claims.get((address, claim.rival)) or _Claim(NEVER)
+        theirs = self._claims.get((address, claim.rival)) or _NO_CLAIM
         if len(claim.aimed) >= REPEATS - two_faced:
             return len(claim.aimed) >= len(theirs.aimed)
         # A host with two interfaces on one link answers for both its addresses on both, and only when asked.
