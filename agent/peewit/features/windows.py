@@ -9,6 +9,7 @@ from peewit.features.observed import Observed
 # its last packet or row, or in mid-second once that second is full, so that a flood's never has to fit in memory.
 ROUND_PACKETS, ROUND_ROWS = 125_000, 32_000
 FULL_SECOND = 24_000  # packets
+_FLOOD_ROUND = 100_000  # packets; a full second ends it sooner, as live the ring and the batch are then full too
 
 
 @dataclass
@@ -61,11 +62,12 @@ class Windows:
             return None
         self._gather_held()
         clock = self._buffer.clock[self._begin : self._end]
-        last = int(clock[self._packets_left - 1]) // SECOND if len(clock) >= self._packets_left else None
-        if last is not None:
-            full = max(int(clock.searchsorted(last * SECOND)) + FULL_SECOND, self._packets_left)
-            if len(clock) > full and clock[full] // SECOND == last:
-                return self._stretch(full, last, True, True)
+        for left in self._packets_left - (ROUND_PACKETS - _FLOOD_ROUND), self._packets_left:
+            last = int(clock[left - 1]) // SECOND if 0 < left <= len(clock) else None
+            if last is not None:
+                full = max(int(clock.searchsorted(last * SECOND)) + FULL_SECOND, left)
+                if len(clock) > full and clock[full] // SECOND == last:
+                    return self._stretch(full, last, True, True)
         ends_round = last is not None and last <= through
         through = last if last is not None and ends_round else through
         count = int(clock.searchsorted((through + 1) * SECOND))
@@ -92,4 +94,4 @@ class Windows:
         self._begin, self._held, self._through = self._begin + count, len(held), stretch.through - stretch.cut_short
         self._packets_left, self.rows_left = self._packets_left - count, self.rows_left - rows
         if stretch.ends_round:
-            self._packets_left, self.rows_left = max(ROUND_PACKETS - len(held), 1), ROUND_ROWS
+            self._packets_left, self.rows_left = ROUND_PACKETS - min(len(held), _FLOOD_ROUND - 1), ROUND_ROWS
