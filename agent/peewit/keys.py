@@ -104,9 +104,14 @@ class Groups(Spans):
             self._split(keys)
 
     def _split(self, keys: Column) -> None:
-        self.keys = keys.take(self.order)
-        super().__init__(changes(self.keys))
-        self.distinct = self.keys.take(self.starts)
+        ordered = keys.take(self.order)
+        super().__init__(changes(ordered))
+        self.distinct = ordered.take(self.starts)
+
+    @property
+    def leaders(self) -> Column:
+        """The first row with each key."""
+        return self.order.take(self.starts)
 
     def unsort(self, values: Column) -> Column:
         """Puts a column of the sorted rows back in the rows' own order."""

@@ -32,7 +32,6 @@ from peewit.keys import distinct
 
 MOST_WRAPPERS = 16  # link headers, tags and labels around one IP header
 MAC = (1 << 48) - 1
-_FEW = 100
 OUTGOING_INTERFACE = 0x8000
 
 ETHERNET_HEADER = header(16, dst=(0, ">u8"), src=(4, ">u8"), type=(12, ">u2"))
@@ -93,9 +92,7 @@ def unwrap(data: Column, layer: Layer) -> None:
 
 
 def _distinct(values: Column) -> list[int]:
-    if len(values) < _FEW:
-        return sorted(set(values.tolist()))
-    return (distinct(values) if np.count_nonzero(values != values[0]) else values[:1]).tolist()
+    return (distinct(values) if np.count_nonzero(values != values[:1]) else values[:1]).tolist()
 
 
 def _skip(size: int, kind: int) -> Step:

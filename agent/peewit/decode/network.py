@@ -8,6 +8,7 @@ import numpy as np
 from peewit.addresses import IPV4_MAPPED
 from peewit.columns import Column
 from peewit.decode.layer import ARP_FRAME, CUT_SHORT, IPV4, IPV6, MALFORMED, Layer, header, read, rows_where
+from peewit.decode.marks import port_set
 from peewit.decode.packets import ARP, FIRST_FRAGMENT, ICMP, ICMP6, LATER_FRAGMENT, TCP, UDP, Packets
 
 MOST_EXTENSIONS = 16  # IPv6 extension headers in one packet
@@ -38,8 +39,7 @@ IPV6_HEADER = header(
 )
 EXTENSION_HEADER = header(4, protocol=(0, "u1"), size=(1, "u1"), fragment=(2, ">u2"))
 HOP_BY_HOP, ROUTING, FRAGMENT, AUTHENTICATION, DESTINATION = 0, 43, 44, 51, 60
-_IS_EXTENSION = np.zeros(256, bool)
-_IS_EXTENSION[[HOP_BY_HOP, ROUTING, FRAGMENT, AUTHENTICATION, DESTINATION]] = True
+_IS_EXTENSION = port_set(HOP_BY_HOP, ROUTING, FRAGMENT, AUTHENTICATION, DESTINATION)
 _SIZE_UNIT = np.full(256, 8, np.int32)  # in which each states its size beyond the first eight bytes
 _SIZE_UNIT[[FRAGMENT, AUTHENTICATION]] = 0, 4
 ARP_HEADER = header(28, form=(2, ">u4"), operation=(7, "u1"), src=(14, ">u4"), dst=(24, ">u4"))

@@ -85,7 +85,7 @@ def activities(roles: Roles, network: Network) -> dict[int, list[Activity]]:
     )
     summed = list(map(Activity._make, zip(*columns, strict=True)))
     periods = (own.second.take(devices.starts) // PERIOD).tolist()
-    for device in devices.order.take(devices.starts).argsort().tolist():
+    for device in devices.leaders.argsort().tolist():
         found[periods[device]].append(summed[device])
     return found
 
@@ -122,7 +122,7 @@ def admit_newcomers(context: Context, span: slice, network: Network, places: Pla
     while free > 0 and start < span.stop:
         ends = _ends(context, slice(start, min(start + count, span.stop)), network, places, placed=False)
         devices = Groups(ends.key)
-        new = np.sort(devices.order.take(devices.starts))[:free]
+        new = np.sort(devices.leaders)[:free]
         places.admit(ends.key.take(new))
         free, start, count = free - len(new), start + count, 16 * count
 

@@ -72,7 +72,7 @@ class Classifier:
         # A flood has one victim and any number of sources. Everything else has one attacker.
         rows, end = step.context.rows, int(self._kinds[number] == "dos")
         subjects = Groups(key_of(rows.hosts[end].take(at)))
-        ranked = np.lexsort((subjects.order.take(subjects.starts), -subjects.sizes))
+        ranked = np.lexsort((subjects.leaders, -subjects.sizes))
         verdicts = []
         for subject in ranked[:MOST_SUBJECTS]:
             own = subjects.order[subjects.starts[subject] : subjects.stops[subject]]

@@ -11,7 +11,7 @@ from peewit.decode.packets import FIRST_FRAGMENT, WHOLE
 from peewit.decode.twins import second_sightings
 from peewit.features.observed import Observed
 from peewit.features.windows import Stretch
-from peewit.keys import Groups, changes, distinct, key_of
+from peewit.keys import Groups, changes, distinct, key_of, running_total
 
 # A flow that wakes this late in a second joins the next window, so that its answer is in the same row.
 LATE = SECOND * 3 // 4
@@ -30,9 +30,7 @@ class Members(NamedTuple):
 
     def sums(self, values: Column) -> Column:
         """For each row, of a column that is in the order of these packets."""
-        total = np.zeros(len(values) + 1, np.int64)
-        total[1:] = values
-        np.add.accumulate(total, out=total)
+        total = running_total(values.astype(np.int64, copy=False))
         return total.take(self.stops) - total.take(self.starts)
 
 

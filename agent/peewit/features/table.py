@@ -33,7 +33,7 @@ def feature_table(context: Context) -> dict[str, Column]:
 def _addresses(context: Context, end: int) -> Column:
     rows = context.rows
     hosts = Groups(key_of(rows.hosts[end]))
-    first = hosts.order.take(hosts.starts)
+    first = hosts.leaders
     high, low = rows.highs[end].take(first), rows.lows[end].take(first)
     # Most are IPv4, which is written many times faster in bulk.
     a, b, c, d = low.astype(">u4").view(np.uint8).reshape(-1, 4).T

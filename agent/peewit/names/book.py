@@ -10,6 +10,7 @@ from peewit.addresses import parse_address
 from peewit.columns import SECOND
 from peewit.decode.packets import UDP
 from peewit.decode.text import whole_heads
+from peewit.detect.recent import Recent
 from peewit.incidents.settings import mac_number
 from peewit.intake import Batch
 from peewit.names.announcements import dhcp_name, mdns_name
@@ -31,7 +32,9 @@ class NameBook:
         self._given_by_address: dict[int, str] = {}
         self._waiting: deque[tuple[int, int, Key, bytes]] = deque()
         # Not every announcement has a name in it, so one of each size is kept.
-        self._heard: dict[int, dict[Key, tuple[int, bytes]]] = {_DHCP_CLIENT: {}, _MDNS: {}}  # the newest last
+        self._heard: dict[int, Recent[Key, tuple[int, bytes]]] = {
+            port: Recent(MOST_KEPT) for port in (_DHCP_CLIENT, _MDNS)
+        }
         self._saved: dict[int, str] = {}
         self._second = self._taken = 0  # and how many announcements of that second
 
@@ -92,15 +95,9 @@ class NameBook:
         self._saved = {mac: inert(name) for mac, name in saved[-MOST_KEPT:] if mac}
 
     def _settle(self, before: int) -> None:
-        waiting = self._waiting
-        while waiting and waiting[0][0] < before:
-            second, port, key, message = waiting.popleft()
-            heard = self._heard[port]
-            heard.pop(key, None)
-            heard[key] = second, message
-        for heard in self._heard.values():
-            for key in list(islice(heard, max(len(heard) - MOST_KEPT, 0))):
-                del heard[key]
+        while self._waiting and self._waiting[0][0] < before:
+            second, port, key, message = self._waiting.popleft()
+            self._heard[port][key] = second, message
 
 
 def _read(port: int, key: Key, message: bytes) -> str | None:

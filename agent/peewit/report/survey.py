@@ -10,7 +10,7 @@ from peewit.addresses import NO_ADDRESS, whole
 from peewit.columns import SECOND, Column, Columns
 from peewit.detect.verdict import Host
 from peewit.intake import Batch
-from peewit.keys import Groups, Spans, changes, key_of
+from peewit.keys import Groups, key_of
 
 MOST_STEPS = 4096
 MOST_SENDERS = 8192  # beyond that the quietest are forgotten
@@ -28,7 +28,7 @@ class _Senders(Columns):
     def summed(self) -> "_Senders":
         """One row for each."""
         groups = Groups(key_of(self.high, self.low, self.mac))
-        first = groups.order.take(groups.starts)
+        first = groups.leaders
         high, low, mac = (column.take(first) for column in (self.high, self.low, self.mac))
         packets, size = (
             np.add.reduceat(column.take(groups.order), groups.starts, dtype=np.int64)
@@ -46,9 +46,8 @@ class Survey:
 
     def __call__(self, batch: Batch) -> None:
         packets = batch.packets
-        steps = np.sort(packets.time // (self.step * SECOND))
-        spans = Spans(changes(steps))
-        self.traffic.update(dict(zip(steps.take(spans.starts).tolist(), spans.sizes.tolist(), strict=True)))
+        steps, sizes = np.unique(packets.time // (self.step * SECOND), return_counts=True)
+        self.traffic.update(dict(zip(steps.tolist(), sizes.tolist(), strict=True)))
         while len(self.traffic) > MOST_STEPS:
             self.widen()
 

@@ -36,6 +36,6 @@ def _some(step: Step, seconds: Column, first: int) -> Iterator[Seen]:
 def _hosts(highs: Column, lows: Column, macs: Column) -> Column:
     """Equal ones are made once."""
     same = Groups(key_of(highs, lows, macs))
-    fields = (column.take(same.order.take(same.starts)).tolist() for column in (highs, lows, macs))
+    fields = (column.take(same.leaders).tolist() for column in (highs, lows, macs))
     hosts = np.fromiter((Host(whole(high, low), mac) for high, low, mac in zip(*fields, strict=True)), object)
     return hosts.take(same.unsort(same.index))
