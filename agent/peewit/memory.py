@@ -34,9 +34,10 @@ def make_room(input_bytes: int | None) -> Callable[[], bool]:
 
     def check() -> bool:
         nonlocal faults
-        # Memory grows only by page faults, which are far cheaper to ask about.
-        before, faults = faults, getrusage(RUSAGE_SELF).ru_minflt
-        excess = process.memory_info().rss - roomy if faults != before else 0
+        # Its peak, and the page faults by which alone it grows, are far cheaper to ask about than memory itself.
+        usage = getrusage(RUSAGE_SELF)
+        before, faults = faults, usage.ru_minflt
+        excess = process.memory_info().rss - roomy if faults != before and usage.ru_maxrss << 10 > roomy else 0
         if excess > 0:
             trim_heap()
         return bool(excess > _CROWDED)

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from peewit.columns import Column
+from peewit.keys import changes
 
 STRETCH = 5116
 SEARCHED = 320  # bytes of each stretch in which to look for a start; where there is none, records are large and few
 FEWEST_CURSORS = 8  # with fewer, a step of NumPy costs more than walking each in Python
-STEPS_A_ROUND = 10
+STEPS_A_ROUND = 16
 _WORTH_GUESSING = 1 << 18  # bytes
 _LEAST_IN_ORDER = 1600  # bytes
 
@@ -77,25 +78,27 @@ def walk(data: Column, begin: int, end: int, layout: Layout, guess: Guess | None
 def _race(sizes: Column, cursors: Column, end: int, layout: Layout) -> Column:
     """Every offset visited as each cursor advances to where the next one began, in rising order."""
     limits = np.append(cursors[1:], end)
-    visited, overhead = [], np.array(layout.overhead)  # NumPy would convert a Python number in every step
+    trails, overhead = [], np.array(layout.overhead)  # NumPy would convert a Python number in every step
+    may_stand_still = layout.overhead < layout.smallest  # as a false cursor could
     while len(cursors) >= FEWEST_CURSORS:
         trail = np.empty((STEPS_A_ROUND + 1, len(cursors)), np.intp)
         trail[0] = cursors
         for step in trail[1:]:
             step[:] = sizes[cursors]
-            if layout.overhead < layout.smallest:
-                np.maximum(step, layout.smallest, out=step)  # a false cursor must not stand still
+            if may_stand_still:
+                np.maximum(step, layout.smallest, out=step)
             if layout.overhead:
                 step += overhead
             step += cursors
             cursors = np.minimum(step, limits, out=step)
-        short = trail < limits
-        visited.append(trail.take(short[:-1].ravel().nonzero()[0]))
-        running = short[-1].nonzero()[0]
+        trails.append(trail[:-1])
+        running = (cursors < limits).nonzero()[0]
         cursors, limits = cursors.take(running), limits.take(running)
-    offsets = np.concatenate(visited, dtype=np.int32)
-    offsets.sort()
-    return offsets.astype(np.intp)
+    # A cursor's steps are in order already. Where it waited for the others, it repeats the next one's start.
+    legs = np.concatenate(trails, axis=1)
+    offsets: Column = legs.T.take(legs[0].argsort(kind="stable"), axis=0).ravel()
+    offsets = offsets[changes(offsets)]
+    return offsets[: offsets.searchsorted(end)]
 
 
 def _walk_in_order(data: Column, at: int, until: int, end: int, layout: Layout) -> tuple[Column, int]:

@@ -19,8 +19,8 @@ class Layer(Columns):
     frame: Column  # intp: row in `Frames`
     kind: Column  # uint16: what lies at `at`
     at: Column  # intp: offset in the buffer
-    end: Column  # intp: offset at which the captured bytes end
-    missing: Column  # int32: bytes on the wire beyond `end`
+    present: Column  # int32: bytes captured from there on
+    missing: Column  # int32: bytes on the wire beyond those
     interface: Column  # uint16
     vlan: Column  # uint16
     src_mac: Column  # uint64
@@ -28,11 +28,12 @@ class Layer(Columns):
 
     def advance(self, rows: Column | slice, size: Column | int, kind: Column | int) -> None:
         """Step over a header of `size` bytes, to something of this `kind`."""
-        at, end = self.at[rows] + size, self.end[rows]
-        beyond = at > end
-        if np.count_nonzero(beyond):
-            at, kind = np.minimum(at, end), np.where(beyond, CUT_SHORT, kind)
-        self.at[rows], self.kind[rows] = at, kind
+        present = self.present[rows]
+        if np.count_nonzero(beyond := present < size):
+            size, kind = np.minimum(present, size), np.where(beyond, CUT_SHORT, kind)
+        self.at[rows] += size
+        self.present[rows] -= size
+        self.kind[rows] = kind
 
 
 def read(data: Column, offsets: Column, layout: np.dtype[np.void]) -> Column:

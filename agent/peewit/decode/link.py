@@ -55,13 +55,12 @@ Step = Callable[[Column, Layer, Rows], None]
 
 def open_frames(frames: Frames) -> Layer:
     """Each frame just inside what its link type puts first. Unknown link types are `UNDECODED`."""
-    count, end = len(frames), frames.captured.astype(np.intp)
-    end += frames.start
+    count = len(frames)
     layer = Layer(
         frame=np.arange(count),
         kind=np.full(count, UNDECODED, np.uint16),
         at=frames.start.copy(),
-        end=end,
+        present=frames.captured.copy(),
         missing=frames.length - frames.captured,
         interface=frames.interface.copy(),
         vlan=np.zeros(count, np.uint16),
@@ -136,7 +135,7 @@ def _ppp(data: Column, layer: Layer, rows: Rows) -> None:
 
 def _llc(data: Column, layer: Layer, rows: Rows) -> None:
     fields = read(data, layer.at[rows], SNAP_HEADER)
-    snap = (fields["start"] == 0xAAAA0300) & (fields["type"] > 1500) & (layer.end[rows] - layer.at[rows] >= 8)
+    snap = (fields["start"] == 0xAAAA0300) & (fields["type"] > 1500) & (layer.present[rows] >= 8)
     layer.advance(rows, 8 * snap, np.where(snap, fields["type"], NOTHING))
 
 
@@ -171,7 +170,7 @@ def _nflog(data: Column, layer: Layer, rows: Rows) -> None:
     inside = np.where(data[layer.at[rows]] == NFLOG_ARP, ARP_FRAME, ANY_IP)
     layer.advance(rows, 4, NOTHING)
     for _ in range(MOST_NFLOG_ATTRIBUTES):
-        searching = (layer.kind[rows] == NOTHING) & (layer.at[rows] < layer.end[rows])
+        searching = (layer.kind[rows] == NOTHING) & (layer.present[rows] > 0)
         rows, inside = rows[searching], inside[searching]
         if not len(rows):
             return
@@ -181,7 +180,7 @@ def _nflog(data: Column, layer: Layer, rows: Rows) -> None:
         has_address = (kind == NFLOG_ADDRESS) & (size >= 16)
         layer.src_mac[rows[has_address]] = fields["address"][has_address] >> 16
         found = kind == NFLOG_PAYLOAD
-        cut = layer.end[rows] - layer.at[rows] < 4
+        cut = layer.present[rows] < 4
         kind = np.select([cut, size < 4, found], [CUT_SHORT, MALFORMED, inside], NOTHING)
         layer.advance(rows, np.where(found, 4, size + 3 & ~3), kind)
 

@@ -61,8 +61,7 @@ def read_packets(data: Column, layer: Layer, time: Column) -> tuple[Packets, Col
 
     Every row of `layer` must be at IP or ARP. Where the header proves bad, its `kind` is changed to say why.
     """
-    present = (layer.end - layer.at).astype(np.int32)
-    on_wire = present + layer.missing
+    present, on_wire = layer.present, layer.present + layer.missing
     is_ipv6, is_arp = rows_where(layer.kind == IPV6), rows_where(layer.kind == ARP_FRAME)
     fields = read(data, layer.at, IPV4_HEADER)
     packets = _ipv4(fields, layer, time, present, on_wire)
@@ -72,7 +71,7 @@ def read_packets(data: Column, layer: Layer, time: Column) -> tuple[Packets, Col
         packets.protocol[is_arp] = ARP
         packets.header_length[is_arp] = packets.payload_length[is_arp] = 20  # as most, which costs nothing below
     # Until here `header_length` covers IP alone, and `payload_length` is the whole packet's length.
-    np.minimum(present, packets.payload_length, out=present)
+    present = np.minimum(present, packets.payload_length)
     _transport(data, layer.at, fields["transport"], packets, present)
     packets.payload_length -= packets.header_length
     skipped = np.minimum(packets.header_length, present)
@@ -202,5 +201,5 @@ def _arp(data: Column, layer: Layer, rows: Column | slice, packets: Packets) -> 
     packets.src_low[rows], packets.dst_low[rows] = _mapped(fields["src"]), _mapped(fields["dst"])
     packets.flags[rows], packets.header_length[rows] = fields["operation"], ARP_HEADER.itemsize
     packets.ip_id[rows] = packets.hop_limit[rows] = packets.fragment[rows] = packets.payload_length[rows] = 0
-    whole = layer.end[rows] - layer.at[rows] >= ARP_HEADER.itemsize
+    whole = layer.present[rows] >= ARP_HEADER.itemsize
     layer.kind[rows] = np.where(whole, np.where(fields["form"] == ARP_FOR_IPV4, ARP_FRAME, MALFORMED), CUT_SHORT)

@@ -43,8 +43,8 @@ class RareLinks:
             if self._spent > MOST_A_SECOND:
                 reasons[f"link type {link}, beyond {MOST_A_SECOND} frames a second"] += 1
                 continue
-            size, layer.kind[row] = _dissect(link, frames.data[layer.at[row] : layer.end[row]].tobytes())
-            layer.at[row] += size
+            frame = frames.data[layer.at[row] :][: layer.present[row]].tobytes()
+            layer.advance(slice(row, row + 1), *_dissect(link, frame))
         return reasons
 
 

@@ -46,7 +46,7 @@ def open_tunnels(packets: Packets, payloads: Payloads) -> tuple[Column, Layer] |
         frame=payloads.frame[rows],
         kind=np.empty(len(rows), np.uint16),
         at=at,
-        end=at + captured,
+        present=captured,
         missing=packets.payload_length[rows] - captured,
         interface=packets.interface[rows],
         vlan=packets.vlan[rows],

@@ -1,18 +1,18 @@
 """Keeps devices' announcements as they came, and reads them only when an alert needs a name."""
 
-from collections import deque
 from collections.abc import Mapping
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from peewit.addresses import parse_address
-from peewit.columns import SECOND
+from peewit.addresses import parse_address, whole
+from peewit.columns import SECOND, Column, Columns
 from peewit.decode.packets import UDP
 from peewit.decode.text import whole_heads
-from peewit.detect.recent import Recent
 from peewit.incidents.settings import mac_number
 from peewit.intake import Batch
+from peewit.keys import Groups, key_of
 from peewit.names.announcements import dhcp_name, mdns_name
 from peewit.text import inert
 
@@ -20,8 +20,29 @@ MOST_KEPT = 512  # announcements of each protocol, and saved names
 MOST_A_SECOND = 12
 ADDRESS_LASTS = 86400  # seconds; after that it may be another device's
 _DHCP_CLIENT, _MDNS = 68, 5353
+_MOST_BATCHES = 16  # whose announcements wait to be sorted in
 
-Key = tuple[int, int, int, int]  # MAC, the two halves of the address, size
+
+@dataclass
+class _Announcements(Columns):
+    second: Column
+    port: Column
+    mac: Column
+    high: Column
+    low: Column
+    size: Column
+    message: Column  # of `bytes`
+
+    def name(self, row: int) -> str | None:
+        if self.port[row] == _DHCP_CLIENT:
+            return dhcp_name(self.message[row], self.mac.item(row))
+        return mdns_name(self.message[row], whole(self.high[row], self.low[row]))
+
+    def latest(self) -> "_Announcements":
+        """In rising order of trust: mDNS, then DHCP. Not every announcement has a name, so one of each size stays."""
+        alike = Groups(key_of(self.mac, self.high, self.low, self.size, self.port))
+        rows = np.sort(alike.order.take(alike.stops - 1))
+        return self[np.concatenate([rows[self.port.take(rows) == port][-MOST_KEPT:] for port in (_MDNS, _DHCP_CLIENT)])]
 
 
 class NameBook:
@@ -30,11 +51,8 @@ class NameBook:
     def __init__(self) -> None:
         self._given_by_mac: dict[int, str] = {}
         self._given_by_address: dict[int, str] = {}
-        self._waiting: deque[tuple[int, int, Key, bytes]] = deque()
-        # Not every announcement has a name in it, so one of each size is kept.
-        self._heard: dict[int, Recent[Key, tuple[int, bytes]]] = {
-            port: Recent(MOST_KEPT) for port in (_DHCP_CLIENT, _MDNS)
-        }
+        self._waiting: list[_Announcements] = []
+        self._heard = _Announcements(*(np.empty(0, kind) for kind in ("i8", "u2", "u8", "u8", "u8", "i4", "O")))
         self._saved: dict[int, str] = {}
         self._second = self._taken = 0  # and how many announcements of that second
 
@@ -48,7 +66,8 @@ class NameBook:
 
     def __call__(self, batch: Batch) -> None:
         packets, payloads = batch.packets, batch.payloads
-        self._settle(batch.judged)
+        if len(self._waiting) > _MOST_BATCHES or sum(len(part.second) for part in self._waiting) > 2 * MOST_KEPT:
+            self._settle(batch.judged)
         rows = ((packets.src_port == _MDNS) | (packets.src_port == _DHCP_CLIENT)).nonzero()[0]
         if not len(rows):
             return
@@ -61,33 +80,36 @@ class NameBook:
         places = np.arange(len(rows)) - seconds.searchsorted(seconds) + self._taken * (seconds == self._second)
         self._second, self._taken = int(seconds[-1]), int(places[-1]) + 1
         rows, seconds = rows[places < MOST_A_SECOND], seconds[places < MOST_A_SECOND]
-        fields = packets.src_mac, packets.src_high, packets.src_low, payloads.captured
-        keys = zip(*(field.take(rows).tolist() for field in fields), strict=True)
-        ports = packets.src_port.take(rows).tolist()
-        self._waiting.extend(zip(seconds.tolist(), ports, keys, whole_heads(payloads, rows), strict=True))
+        if len(rows):
+            fields = packets.src_port, packets.src_mac, packets.src_high, packets.src_low, payloads.captured
+            messages = np.fromiter(whole_heads(payloads, rows), object, len(rows))
+            self._waiting.append(_Announcements(seconds, *(field.take(rows) for field in fields), messages))  # type: ignore[call-arg]
 
     def name(self, address: int | None, mac: int, second: int) -> str | None:
         """`mac` is the device's own, or zero. Seconds are asked for in order."""
         if given := self._given_by_mac.get(mac) or self._given_by_address.get(address or 0):
             return given
         self._settle(second)
-        high, low = (None, None) if address is None else divmod(address, 1 << 64)
-        for port, heard in self._heard.items():
-            for key in reversed([key for key in heard if (key[0] == mac if mac else key[2] == low and key[1] == high)]):
-                when, message = heard[key]
-                if (mac or second - when <= ADDRESS_LASTS) and (name := _read(port, key, message)):
-                    return name
-        return self._saved.get(mac)
+        heard, rows = self._heard, []
+        if mac:
+            rows = (heard.mac == mac).nonzero()[0].tolist()
+        elif address is not None:
+            high, low = divmod(address, 1 << 64)
+            rows = (
+                ((heard.low == low) & (heard.high == high) & (second - heard.second <= ADDRESS_LASTS))
+                .nonzero()[0]
+                .tolist()
+            )
+        return next(filter(None, map(heard.name, reversed(rows))), self._saved.get(mac))
 
     def saved(self) -> list[tuple[int, str]]:
         """Names by MAC, the newest last. A device may not say its name again for days."""
         self._settle(self._second + 1)
         names = dict(self._saved)
-        for port, heard in reversed(self._heard.items()):
-            for key, (_, message) in heard.items():
-                if key[0] and (name := _read(port, key, message)):
-                    names.pop(key[0], None)
-                    names[key[0]] = name
+        for row, mac in enumerate(self._heard.mac.tolist()):
+            if mac and (name := self._heard.name(row)):
+                names.pop(mac, None)
+                names[mac] = name
         self._saved = dict(islice(names.items(), max(len(names) - MOST_KEPT, 0), None))
         return list(self._saved.items())
 
@@ -95,10 +117,8 @@ class NameBook:
         self._saved = {mac: inert(name) for mac, name in saved[-MOST_KEPT:] if mac}
 
     def _settle(self, before: int) -> None:
-        while self._waiting and self._waiting[0][0] < before:
-            second, port, key, message = self._waiting.popleft()
-            self._heard[port][key] = second, message
-
-
-def _read(port: int, key: Key, message: bytes) -> str | None:
-    return dhcp_name(message, key[0]) if port == _DHCP_CLIENT else mdns_name(message, key[1] << 64 | key[2])
+        if self._waiting and self._waiting[0].second[0] < before:
+            waiting = _Announcements.join(self._waiting)
+            due = int(waiting.second.searchsorted(before))
+            self._heard = _Announcements.join([self._heard, waiting[:due]]).latest()
+            self._waiting = [waiting[due:]] if due < len(waiting) else []

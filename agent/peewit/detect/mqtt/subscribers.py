@@ -36,7 +36,8 @@ class Subscribers:
         rows = context.rows
         if self._known_from is not None or not len(rows):
             return
-        for period in (rows.second[changes(rows.second)] // PERIOD).tolist():
+        periods = rows.second // PERIOD
+        for period in periods[changes(periods)].tolist():
             if period != self._period and self._known_from is None:
                 self._period, self._watched = period, self._watched + 1
                 self._known_from = period * PERIOD if self._watched > LEARNING else None
