@@ -9,7 +9,9 @@ from peewit.columns import Column
 
 # Secret, so that nobody can craft traffic whose keys collide. No result may depend on the order of keys.
 _MULTIPLIERS = [np.array(int.from_bytes(os.urandom(8)) | 1, np.uint64) for _ in range(8)]
-_MOST_BUCKET_BITS = 18
+_MOST_BUCKET_BITS, _FEW_KEYS = 18, 768
+_WINDOW_WIDTHS = 4
+_WINDOW_FOR_SIZE = np.array([0, 0, 1, 1, 2, 2, 2, 2, 3])
 _END, _HALF = np.ones(1, bool), np.array(32, np.uint64)
 
 
@@ -52,6 +54,10 @@ def contains(known: Column, values: Column) -> Column:
 
 def matches(keys: Column, wanted: Column) -> tuple[Column, Column]:
     """Where the keys are one of some distinct, sorted ones, and which. It is several times faster than searching."""
+    if len(keys) <= _FEW_KEYS and len(wanted):
+        places = wanted[:-1].searchsorted(keys)
+        at = (wanted.take(places) == keys).nonzero()[0]
+        return at, places.take(at)
     bits = min(max(len(wanted) * 16, len(keys)).bit_length(), _MOST_BUCKET_BITS)
     shift, shared = np.uint64(64 - bits), len(wanted) + 1
     buckets = (wanted >> shift).view(np.intp)
@@ -126,3 +132,20 @@ def running_total(values: Column) -> Column:
     total[0] = 0
     np.add.accumulate(values, dtype=values.dtype, out=total[1:])
     return total
+
+
+def or_of_spans(bits: Column, starts: Column, sizes: Column) -> Column:
+    """`reduceat` makes a call for each span, so a short one is instead covered by two windows of a power of two."""
+    windows = np.empty((_WINDOW_WIDTHS, len(bits) + 1), bits.dtype)  # one more, as `reduceat` cannot stop at the end
+    windows[0, :-1] = bits
+    for power in range(1, _WINDOW_WIDTHS):
+        half, narrower = 1 << power - 1, windows[power - 1]
+        np.bitwise_or(narrower[:-half], narrower[half:], out=windows[power, :-half])
+    power = _WINDOW_FOR_SIZE.take(sizes, mode="clip")
+    first = power * windows.shape[1] + starts
+    found: Column = windows.take(first) | windows.take(first + sizes - (1 << power))
+    if len(long := (sizes > 1 << _WINDOW_WIDTHS).nonzero()[0]):
+        edges = starts.take(long).repeat(2)
+        edges[1::2] += sizes.take(long)
+        found[long] = np.bitwise_or.reduceat(windows[0], edges)[::2]
+    return found

@@ -16,8 +16,6 @@ from peewit.detect.places import Places
 from peewit.features.context import Context
 from peewit.keys import Groups, key_of, running_total
 
-_FIRST_SEARCHED = 4096  # rows, for devices to give free places to
-
 
 class Activity(NamedTuple):
     """One device's, in one period."""
@@ -91,55 +89,42 @@ def activities(roles: Roles, network: Network) -> dict[int, list[Activity]]:
 
 
 @dataclass
-class _Ends(Columns):
-    """Inside hosts that acted in a row."""
+class Ends(Columns):
+    """Inside hosts that acted in a row of IP traffic, in time order."""
 
     at: Column
     is_client: Column
     key: Column
-    mac: Column
-    high: Column
-    low: Column
 
 
-def _ends(context: Context, span: slice, network: Network, places: Places, placed: bool) -> _Ends:
-    """Those that may have a place, or else those that have none; in time order."""
+def ends_in(context: Context, network: Network, only: Places | None) -> Ends:
     rows, parts = context.rows, []
-    played, is_ip = rows.parts[span], rows.protocol[span] != ARP
-    for end, acted in enumerate((played & 0xFF != 0, (played >> 8 != 0) & context.answered[span])):
-        mac, high, low = (both[end][span] for both in (rows.macs, rows.highs, rows.lows))
+    is_ip = rows.protocol != ARP
+    for end, acted in enumerate((rows.parts & 0xFF != 0, (rows.parts >> 8 != 0) & context.answered)):
+        mac, high, low = (both[end] for both in (rows.macs, rows.highs, rows.lows))
         key = key_of(mac, low * ((high == 0) | (mac == 0)))
-        at = (acted & is_ip & (places.may_hold(key) == placed)).nonzero()[0]
-        at = at.take(network.inside(high.take(at), low.take(at), rows.second[span].take(at)).nonzero()[0])
-        parts.append(_Ends(at + span.start, np.full(len(at), end == 0), *(c.take(at) for c in (key, mac, high, low))))
-    ends = _Ends.join(parts)
+        at = (acted & is_ip & only.may_hold(key) if only else acted & is_ip).nonzero()[0]
+        at = at.take(network.inside(high.take(at), low.take(at), rows.second.take(at)).nonzero()[0])
+        parts.append(Ends(at, np.full(len(at), end == 0), key.take(at)))
+    ends = Ends.join(parts)
     return ends[ends.at.argsort(kind="stable")]
 
 
-def admit_newcomers(context: Context, span: slice, network: Network, places: Places, free: int) -> None:
-    """Lets the filter pass at least the first `free` devices of these rows that have no place."""
-    start, count = span.start, _FIRST_SEARCHED
-    while free > 0 and start < span.stop:
-        ends = _ends(context, slice(start, min(start + count, span.stop)), network, places, placed=False)
-        devices = Groups(ends.key)
-        new = np.sort(devices.leaders)[:free]
-        places.admit(ends.key.take(new))
-        free, start, count = free - len(new), start + count, 16 * count
+def roles_of(ends: Ends, context: Context, values: Column) -> Roles:
+    rows, at, is_client = context.rows, ends.at, ends.is_client
 
+    def own_and_peers(both: tuple[Column, Column]) -> tuple[Column, Column]:
+        client, server = both[0].take(at), both[1].take(at)
+        return np.where(is_client, client, server), np.where(is_client, server, client)
 
-def roles_in(context: Context, values: Column, span: slice, network: Network, places: Places) -> Roles:
-    """Those in a span of the rows, in time order. ARP is left out."""
-    rows = context.rows
-    ends = _ends(context, span, network, places, placed=True)
-    at, is_client = ends.at, ends.is_client
-    peer_high, peer_low = (np.where(is_client, both[1].take(at), both[0].take(at)) for both in (rows.highs, rows.lows))
+    (mac, _), (high, peer_high), (low, peer_low) = map(own_and_peers, (rows.macs, rows.highs, rows.lows))
     last = rows.last.take(at)
     return Roles(
         second=rows.second.take(at),
         key=ends.key,
-        mac=ends.mac,
-        high=ends.high,
-        low=ends.low,
+        mac=mac,
+        high=high,
+        low=low,
         peer_high=peer_high,
         peer_low=peer_low,
         time=rows.packets.time.take(last),

@@ -11,7 +11,7 @@ import numpy as np
 from peewit.addresses import whole
 from peewit.columns import SECOND, Column
 from peewit.decode.packets import ARP
-from peewit.detect.activity import Activity, Roles, activities, admit_newcomers, roles_in
+from peewit.detect.activity import Activity, Roles, activities, ends_in, roles_of
 from peewit.detect.habits import MOST_PLACES, PERIOD, Habits, SavedHabits
 from peewit.detect.network import Network
 from peewit.detect.places import Places
@@ -26,6 +26,7 @@ FLOORS = {"bytes_to_new_places": 200_000, "hosts_contacted": 30, "flows_started"
 _PEAK_OF = {"bytes_to_new_places": "bytes_uploaded"}
 _HOUR = 3600 // PERIOD
 _LONGEST_GAP = _HOUR  # a longer silence may be a step of the clock, and teaches no more than this
+_SHORTEST_STAY = 6 * _HOUR
 _MOST_PEERS = 1024
 _MOST_WAITING = 4096  # roles
 _CONFIDENCE = 0.5  # a change of habit is a fact, but as likely a new firmware as an attack
@@ -88,7 +89,7 @@ class Baselines:
         """Takes in the rows of IP traffic. Before those of each period it yields their first second, so that the
         caller can end the period before."""
         seconds = context.rows.second.take((context.rows.protocol != ARP).nonzero()[0])
-        ahead, hour_end = dict[int, list[Activity]](), None
+        ahead, hour_end, ends = dict[int, list[Activity]](), None, None
         for second in seconds[changes(seconds // PERIOD)].tolist():
             yield second
             period = second // PERIOD
@@ -101,9 +102,13 @@ class Baselines:
                 free = MOST_DEVICES - len(self._habits)
                 if self._places.is_stale:
                     self._places.rebuild(self._habits)
-                span = slice(*context.rows.second.searchsorted([second, hour_end]).tolist())
-                admit_newcomers(context, span, self._network, self._places, free)
-                self._waiting.append(roles_in(context, values, span, self._network, self._places))
+                if ends is None:
+                    are_settled = not free and seconds[-1] < hour_end
+                    ends = ends_in(context, self._network, self._places if are_settled else None)
+                span = context.rows.second.searchsorted([second, hour_end])
+                hour = ends[slice(*ends.at.searchsorted(span).tolist())]
+                self._places.admit_first(hour.key, free)
+                self._waiting.append(roles_of(hour[self._places.may_hold(hour.key)], context, values))
                 # Summing up costs Python for each device, so it waits unless it decides who gets a place.
                 can_wait = not free and seconds[-1] <= self.period_end
                 ahead = {} if can_wait and sum(map(len, self._waiting)) < _MOST_WAITING else self._sum_up()
@@ -159,7 +164,8 @@ class Baselines:
         self._habits = {
             device: habits
             for device, habits in self._habits.items()
-            if self._watched - habits.last_active <= 36 * min(habits.active or 1, 120)
+            if (idle := self._watched - habits.last_active) <= _SHORTEST_STAY
+            or idle <= _SHORTEST_STAY * min(habits.active, 120)
         }
 
     def _judge(self, summary: _Summary, habits: Habits, figures: dict[str, float], second: int) -> Verdict | None:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from peewit.columns import Column
-from peewit.keys import key_of
+from peewit.keys import Groups, key_of
 
 _MOST_ADMITTED = 512  # since it was last rebuilt
 
@@ -20,7 +20,12 @@ class Places:
     def may_hold(self, keys: Column) -> Column:
         return self._known.take(_top(keys))
 
-    def admit(self, keys: Column) -> None:
+    def admit_first(self, keys: Column, count: int) -> None:
+        """Lets at least the first `count` of these devices pass that have no place."""
+        if count and len(keys := keys.take((~self.may_hold(keys)).nonzero()[0])):
+            self._admit(keys.take(np.sort(Groups(keys).leaders)[:count]))
+
+    def _admit(self, keys: Column) -> None:
         self._known[_top(keys)] = True
         self._admitted += len(keys)
 
@@ -32,7 +37,7 @@ class Places:
         """From the MAC and the address of those that have a place now."""
         macs, addresses = np.array(list(devices), np.uint64).reshape(-1, 2).T
         self._known[:] = False
-        self.admit(key_of(macs, addresses))
+        self._admit(key_of(macs, addresses))
         self._admitted = 0
 
 

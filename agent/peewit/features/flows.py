@@ -12,7 +12,7 @@ from peewit.decode.packets import TCP, UDP
 from peewit.features.grouping import Grouping, Members
 from peewit.features.observed import ACCEPT, CLOSE, DATA, EXCUSED, OPEN, PLAIN, REFUSE, Observed
 from peewit.features.tables import Table
-from peewit.keys import Spans, changes
+from peewit.keys import Spans, changes, or_of_spans
 
 MOST_FLOWS = 49_152
 IDLE_SECONDS = 300
@@ -50,7 +50,12 @@ class Rows:
 
     def sent(self, at: Column, side: Column | None = None) -> Sent:
         """What one side of these rows sent in them: by default the client."""
-        return _sent(self.packets, self._members(at), self.client_side.take(at) if side is None else side)
+        side, first = self.client_side.take(at) if side is None else side, self.first.take(at)
+        count = (self.packets.side.take(first) == side).astype(np.int64)
+        payload = self.packets.payload_length.take(first) * count
+        if len(several := (self.count.take(at) > 1).nonzero()[0]):
+            count[several], payload[several] = _sent(self.packets, self._members(at.take(several)), side.take(several))
+        return Sent(count, payload)
 
     @cached_property
     def client_sent(self) -> Sent:
@@ -211,17 +216,11 @@ def _parts_by_side(packets: Observed, grouping: Grouping) -> Column:
     played = packets.side * np.uint16(255)
     played += 1
     played *= packets.part
-    played = np.append(played.take(grouping.order), np.uint16(0))
-    parts = played.take(grouping.starts)
-    several = (grouping.sizes > 1).nonzero()[0]
-    if not len(several):
-        return parts
-    edges = grouping.starts.take(several).repeat(2)
-    edges[1::2] += grouping.sizes.take(several)
-    parts[several] = found = np.bitwise_or.reduceat(played, edges)[::2]
+    parts = or_of_spans(played.take(grouping.order), grouping.starts, grouping.sizes)
 
     # One direction of a connection that was joined midway shows by its numbers.
-    alone = several[(found & _both(OPEN | ACCEPT | REFUSE) == 0) & (found & _both(PLAIN) != _both(PLAIN))]
+    one_way = (parts & _both(OPEN | ACCEPT | REFUSE) == 0) & (parts & _both(PLAIN) != _both(PLAIN))
+    alone = (one_way & (grouping.sizes > 1)).nonzero()[0]
     alone = alone[packets.protocol.take(grouping.first.take(alone)) == TCP]
     parts[alone[_progress(packets, grouping.members(alone))[0] * 2 >= grouping.sizes.take(alone)]] |= EXCUSED
     return parts

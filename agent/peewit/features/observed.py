@@ -79,13 +79,12 @@ def _lost_its_flags(packets: Packets, payloads: Payloads, rows: Column) -> Colum
 def _flow_key(
     source: Column, source_port: Column, destination: Column, destination_port: Column, protocol: Column
 ) -> tuple[Column, Column]:
-    kind = protocol.astype(np.uint32)
-    kind <<= 16
     one, other = key_of(source), key_of(destination)
-    one += (kind | source_port).astype(np.uint64)
-    other += (kind | destination_port).astype(np.uint64)
+    one += source_port
+    other += destination_port
     side, lesser = one < other, np.minimum(one, other)
     other += one
+    other += protocol.astype(np.uint32) << 16
     return key_of(lesser, other), side
 
 
