@@ -1,25 +1,38 @@
 """The batch type that every stage passes on: equally long NumPy columns with names."""
 
 import mmap
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Column = NDArray[Any]
+# Declared with these, a batch can be allocated before it is filled.
+Bool = Annotated[Column, np.bool_]
+Int8 = Annotated[Column, np.int8]
+Int32 = Annotated[Column, np.int32]
+Int64 = Annotated[Column, np.int64]
+UInt8 = Annotated[Column, np.uint8]
+UInt16 = Annotated[Column, np.uint16]
+UInt32 = Annotated[Column, np.uint32]
+UInt64 = Annotated[Column, np.uint64]
 SECOND = 1_000_000_000  # times are int64 nanoseconds
 
 
-def untouched(count: int, kind: np.dtype[Any]) -> Column:
+def untouched(count: int, kind: DTypeLike) -> Column:
     """A column that takes memory only as it is written. One from the heap would take pages that others had used."""
-    return np.frombuffer(mmap.mmap(-1, count * kind.itemsize, access=mmap.ACCESS_COPY), kind)
+    return np.frombuffer(mmap.mmap(-1, count * np.dtype(kind).itemsize, access=mmap.ACCESS_COPY), kind)
 
 
 @dataclass
 class Columns:
     """Base of dataclasses whose fields are all columns of one length."""
+
+    @classmethod
+    def blank(cls, count: int, allocate: Callable[[int, DTypeLike], Column] = np.zeros) -> Self:
+        return cls(*(allocate(count, field.type.__metadata__[0]) for field in fields(cls)))  # type: ignore[union-attr]
 
     def __len__(self) -> int:
         return len(next(iter(vars(self).values())))

@@ -141,9 +141,9 @@ def or_of_spans(bits: Column, starts: Column, sizes: Column) -> Column:
     for power in range(1, _WINDOW_WIDTHS):
         half, narrower = 1 << power - 1, windows[power - 1]
         np.bitwise_or(narrower[:-half], narrower[half:], out=windows[power, :-half])
-    power = _WINDOW_FOR_SIZE.take(sizes, mode="clip")
-    first = power * windows.shape[1] + starts
-    found: Column = windows.take(first) | windows.take(first + sizes - (1 << power))
+    powers = _WINDOW_FOR_SIZE.take(sizes, mode="clip")
+    first = powers * windows.shape[1] + starts
+    found: Column = windows.take(first) | windows.take(first + sizes - (1 << powers))
     if len(long := (sizes > 1 << _WINDOW_WIDTHS).nonzero()[0]):
         edges = starts.take(long).repeat(2)
         edges[1::2] += sizes.take(long)

@@ -16,7 +16,7 @@ class Excerpts:
     def __init__(self) -> None:
         self.packets = 0  # that they were taken from
         self._count = 0
-        self._texts = untouched(MOST_EXCERPTS * KEPT_BYTES, np.dtype(np.uint8)).reshape(-1, KEPT_BYTES)
+        self._texts = untouched(MOST_EXCERPTS * KEPT_BYTES, np.uint8).reshape(-1, KEPT_BYTES)
         self._rows, self._captured = np.empty(MOST_EXCERPTS, np.intp), np.empty(MOST_EXCERPTS, np.int32)
 
     def has_room(self, count: int) -> bool:

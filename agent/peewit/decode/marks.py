@@ -1,11 +1,10 @@
 """What is read from payloads: a few numbers a packet. The payloads themselves go no further."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
-from peewit.columns import Column, Columns
+from peewit.columns import Column, Columns, Int8, UInt16, UInt64
 
 REQUEST = 1  # asks a server for work: an HTTP request, or a query to a UDP service
 HTTP_REQUEST = 2  # `token` stands for its path
@@ -25,14 +24,10 @@ COUNTED = REQUEST | HTTP_REQUEST | HTTP_ERROR | HTTP_FOUND | INJECTION | LOGIN_T
 
 @dataclass
 class Marks(Columns):
-    marks: Column  # uint16: the bits above
-    refusals: Column  # int8: logins that this packet refuses; negative when an accepted login excuses earlier ones
-    messages: Column  # uint16: MQTT messages that a client publishes in this packet
-    token: Column  # uint64: by default the bytes that count up in a stream: TCP's numbers or a datagram's first 12
-
-    @classmethod
-    def blank(cls, count: int) -> Self:
-        return cls(*(np.zeros(count, kind) for kind in (np.uint16, np.int8, np.uint16, np.uint64)))
+    marks: UInt16  # the bits above
+    refusals: Int8  # logins that this packet refuses; negative when an accepted login excuses earlier ones
+    messages: UInt16  # MQTT messages that a client publishes in this packet
+    token: UInt64  # by default the bytes that count up in a stream: TCP's numbers or a datagram's first 12
 
 
 def port_set(*ports: int) -> Column:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from peewit.capture.frames import gather as gather
-from peewit.columns import Column, Columns
+from peewit.columns import Column, Columns, Int32, Int64, UInt8, UInt16, UInt32, UInt64
 
 ICMP, TCP, UDP, ICMP6 = 1, 6, 17, 58
 ARP = 0x806  # beyond the IP protocol numbers, so that it shares their column
@@ -19,26 +19,26 @@ class Packets(Columns):
     For ARP, `src` is the sender's and `dst` the target's protocol address.
     """
 
-    time: Column  # int64: Unix nanoseconds
-    interface: Column  # uint16
-    vlan: Column  # uint16: the innermost tag's id
-    src_mac: Column  # uint64: the first byte on the wire is the highest of 48 bits
-    dst_mac: Column  # uint64
-    src_high: Column  # uint64
-    src_low: Column  # uint64
-    dst_high: Column  # uint64
-    dst_low: Column  # uint64
-    protocol: Column  # uint16: the IP protocol after any extension headers, or ARP
-    src_port: Column  # uint16: TCP and UDP
-    dst_port: Column  # uint16
-    flags: Column  # uint8: TCP flags, ICMP type or ARP operation
-    seq: Column  # uint32: TCP sequence number; for UDP and ICMP the same four bytes of the header (4 to 7)
-    ack: Column  # uint32: TCP only
-    ip_id: Column  # uint16: IPv4 only
-    hop_limit: Column  # uint8: tells a forwarded copy from its original; never a feature
-    fragment: Column  # uint8: WHOLE, FIRST_FRAGMENT or LATER_FRAGMENT
-    header_length: Column  # int32: IP and transport headers (8 bytes of ICMP); 28 for ARP
-    payload_length: Column  # int32: bytes after those headers on the wire, without link padding
+    time: Int64  # Unix nanoseconds
+    interface: UInt16
+    vlan: UInt16  # the innermost tag's id
+    src_mac: UInt64  # the first byte on the wire is the highest of 48 bits
+    dst_mac: UInt64
+    src_high: UInt64
+    src_low: UInt64
+    dst_high: UInt64
+    dst_low: UInt64
+    protocol: UInt16  # the IP protocol after any extension headers, or ARP
+    src_port: UInt16  # TCP and UDP
+    dst_port: UInt16
+    flags: UInt8  # TCP flags, ICMP type or ARP operation
+    seq: UInt32  # TCP sequence number; for UDP and ICMP the same four bytes of the header (4 to 7)
+    ack: UInt32  # TCP only
+    ip_id: UInt16  # IPv4 only
+    hop_limit: UInt8  # tells a forwarded copy from its original; never a feature
+    fragment: UInt8  # WHOLE, FIRST_FRAGMENT or LATER_FRAGMENT
+    header_length: Int32  # IP and transport headers (8 bytes of ICMP); 28 for ARP
+    payload_length: Int32  # bytes after those headers on the wire, without link padding
 
 
 @dataclass

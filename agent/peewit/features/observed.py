@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from peewit.addresses import IPV4_MAPPED, folded
-from peewit.columns import Column
+from peewit.columns import Bool, Column, Int64, UInt8, UInt64
 from peewit.decode.marks import Marks
 from peewit.decode.neighbours import ARP_REPLY, ARP_REQUEST
 from peewit.decode.packets import ACK, ARP, FIN, ICMP, ICMP6, RST, SYN, TCP, UDP, Packets, Payloads, gather
@@ -54,10 +54,10 @@ _PARTS = _parts()
 
 @dataclass
 class Observed(Packets, Marks):
-    clock: Column  # int64: `time`, but never running backwards
-    flow: Column  # uint64: the same key in both directions
-    side: Column  # bool: which of the flow's two ends sent it
-    part: Column  # uint8: the bits above
+    clock: Int64  # `time`, but never running backwards
+    flow: UInt64  # the same key in both directions
+    side: Bool  # which of the flow's two ends sent it
+    part: UInt8  # the bits above
 
 
 def observe(packets: Packets, payloads: Payloads, marks: Marks, clock: Column) -> Observed:

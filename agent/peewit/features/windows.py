@@ -44,7 +44,7 @@ class Windows:
         if held + waiting + len(packets) > room:
             # Pages cost nothing until they are written, so it is made large enough never to grow.
             room = 2 * (held + waiting + len(packets) + ROUND_PACKETS)
-            self._buffer = Observed(**{name: untouched(room, column.dtype) for name, column in vars(packets).items()})
+            self._buffer = Observed.blank(room, untouched)
         assert self._buffer is not None
         if self._buffer is not old or self._begin != held:
             self._buffer.put(0, old[self._begin - held : self._end])

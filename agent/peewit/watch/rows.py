@@ -5,7 +5,6 @@ definition, and the model its meaning.
 """
 
 from collections.abc import Iterator
-from dataclasses import fields
 
 import numpy as np
 
@@ -19,7 +18,6 @@ _BROKER, _PORT = NO_ADDRESS << 64, 1883
 _FIRST_PORT, _PORTS = 2048, 60_000
 _MOST_CONNECTIONS = 1000  # written down at once; a storm is plain long before
 _SEGMENT, _HEADERS = 1448, 52
-_TYPES = {"time": "i8", "flags": "u1", "fragment": "u1", "hop_limit": "u1", "seq": "u4", "ack": "u4"}
 
 
 def stand_in(number: int) -> int:
@@ -82,19 +80,14 @@ class Rows:
         """The rows of all that was written down since the last call, as of this second."""
         if count := len(self._packets):
             table, self._packets = np.array(self._packets, np.uint64).T, []
-            columns = {field.name: np.zeros(count, _type_of(field.name)) for field in fields(Packets)}
             names = "src_high", "src_low", "src_port", "dst_high", "dst_low", "dst_port", "flags", "payload_length"
-            marks, packets = Marks.blank(count), Packets(**columns)
-            for column, values in zip([*map(columns.get, names), marks.messages, marks.refusals], table, strict=True):
-                column[:] = values  # type: ignore[index]
+            marks, packets = Marks.blank(count), Packets.blank(count)
+            for column, values in zip(
+                [*(getattr(packets, name) for name in names), marks.messages, marks.refusals], table, strict=True
+            ):
+                column[:] = values
             packets.time[:], packets.protocol[:], packets.header_length[:] = second * SECOND, TCP, _HEADERS
             marks.marks[:] = MQTT
             nothing = np.zeros(count, np.intp)
             yield from self.extractor.feed(packets, Payloads(np.zeros(0, np.uint8), nothing, nothing, nothing), marks)
         yield from self.extractor.tick((second + 1) * SECOND)
-
-
-def _type_of(name: str) -> str:
-    if name.endswith(("_high", "_low", "_mac")):
-        return "u8"
-    return "i4" if name.endswith("_length") else _TYPES.get(name, "u2")
