@@ -92,6 +92,15 @@ class Spans:
         index[:1] = 0
         return np.add.accumulate(index, out=index)
 
+    @cached_property
+    def places(self) -> Column:
+        """How many rows of its span come before each."""
+        return np.arange(len(self.first)) - self.starts.take(self.index)
+
+    def reduce(self, how: np.ufunc, values: Column) -> Column:
+        """One value for each span."""
+        return how.reduceat(values, self.starts)
+
 
 class Groups(Spans):
     """Rows sorted by key. Rows with one key stay in their order, and form a span."""

@@ -20,23 +20,27 @@ class Crowd:
         self.count = 0
         self.main: Host | None = None  # the host that accounts for most of the packets, if one does
         self._hosts: dict[object, Host] = {}
-        self._packets: Counter[object] = Counter()
+        self._packets: dict[object, int] = {}  # under None, those of hosts that are not told apart
+        self._total = self._most = 0
+        self._busiest: object = None
 
     def __contains__(self, address: object) -> bool:
         return address in self._hosts
 
     def add(self, side: Side) -> None:
         for host, packets in side.packets.items():
-            name = host.mac if host.address is None else host.address
+            name: object = host.mac if host.address is None else host.address
             if name not in self._hosts:
                 self.count += side.stands_for.get(host, 1)
-                if len(self._hosts) >= MOST_HOSTS:
-                    self._packets[None] += packets
-                    continue
-                self._hosts[name] = host
-            self._packets[name] += packets
-        busiest = max(self._packets, key=self._packets.__getitem__, default=None)
-        self.main = self._hosts.get(busiest) if self._packets[busiest] * 2 > self._packets.total() else None
+                if len(self._hosts) < MOST_HOSTS:
+                    self._hosts[name] = host
+                else:
+                    name = None
+            self._total += packets
+            self._packets[name] = packets = self._packets.get(name, 0) + packets
+            if packets > self._most:
+                self._busiest, self._most = name, packets
+        self.main = self._hosts.get(self._busiest) if self._most * 2 > self._total else None
 
 
 @dataclass(eq=False)
@@ -71,7 +75,8 @@ class Incident:
         if verdict.kind != "spoofing" or verdict.subject is None or not self.sources.count:
             self.sources.add(verdict.source)
         self.targets.add(verdict.target)
-        self.ports.update(verdict.ports)
+        if verdict.ports:
+            self.ports.update(verdict.ports)
         if len(self.ports) > 2 * _MOST_PORTS:
             self.ports = Counter(dict(self.ports.most_common(_MOST_PORTS)))
         self.protocols[verdict.protocol] += verdict.packets

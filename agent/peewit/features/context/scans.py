@@ -63,8 +63,7 @@ class Scans(States):
         # A scanner tries again once or twice. More flows to one service in a second are a flood's, even beside a scan.
         same_second = Groups(key_of(self._client_and_service(at), rows.second.take(at).view(np.uint64)))
         probe[:] = False
-        place = np.arange(len(at)) - same_second.starts.take(same_second.index)
-        probe[at.take(same_second.order[place < _MOST_TRIES])] = True
+        probe[at.take(same_second.order[same_second.places < _MOST_TRIES])] = True
         return probe
 
     @cached_property
