@@ -17,7 +17,7 @@ from peewit.features.context import Context, Memory
 from peewit.features.flows import Flows
 from peewit.features.grouping import Grouped, group
 from peewit.features.observed import Observed, join_quoted_flows, observe
-from peewit.features.windows import Stretch, Windows
+from peewit.features.windows import Windows
 
 
 @dataclass
@@ -105,26 +105,15 @@ class Extractor:
     def _steps(self, through: int, whole_rounds_only: bool = False) -> Iterator[Step]:
         while stretch := self._windows.next(through, whole_rounds_only):
             self._read_excerpts()
-            stretch, grouped = self._group(stretch)
-            yield self._step(stretch, grouped)
-            if stretch.ends_round:
+            grouped = group(stretch, self._windows.rows_left)
+            yield self._step(grouped)
+            if grouped.stretch.ends_round:
                 for table in self.tables:
-                    table.trim(stretch.through, self.table_share)
+                    table.trim(grouped.stretch.through, self.table_share)
 
-    def _group(self, stretch: Stretch) -> tuple[Stretch, Grouped]:
-        """Ends the round early if it has too many rows, which only grouping can tell."""
-        grouped, room = group(stretch), self._windows.rows_left
-        rows = grouped.grouping
-        if len(rows.by_time) >= room:
-            last = int(rows.seconds[rows.by_time[room - 1]])
-            if last < stretch.through:
-                stretch = stretch.until(last)
-                return stretch, group(stretch)
-            stretch.ends_round = True
-        return stretch, grouped
-
-    def _step(self, stretch: Stretch, grouped: Grouped) -> Step:
-        packets, (in_rows, grouping, held, twins) = stretch.packets, grouped
+    def _step(self, grouped: Grouped) -> Step:
+        stretch, in_rows, grouping, held, twins = grouped
+        packets = stretch.packets
         self._windows.done(stretch, len(grouping.by_time), held)
         arrived = packets[stretch.held :]
         notes = self.mqtt.notes.take((arrived.marks & NOTED != 0).nonzero()[0])

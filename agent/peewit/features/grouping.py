@@ -53,13 +53,15 @@ class Grouping:
 
 
 class Grouped(NamedTuple):
+    stretch: Stretch  # the part that was grouped
     packets: Observed  # those that the grouping refers to
     grouping: Grouping
     held: Column  # the packets that must wait for the next window
     twins: Column  # second sightings, which are in no row
 
 
-def group(stretch: Stretch) -> Grouped:
+def group(stretch: Stretch, most_rows: int) -> Grouped:
+    """Ends the round with the second that holds its last row, which only grouping can tell."""
     packets = stretch.packets
     window = (packets.clock // SECOND).astype(np.uint32)  # only ever compared, so it may wrap
     twins = second_sightings(packets, window)
@@ -70,13 +72,18 @@ def group(stretch: Stretch) -> Grouped:
     first, sizes = order.take(starts), np.append(starts[1:], len(order)) - starts
 
     waits = seconds > stretch.through
-    held = np.sort(order.take(_ranges(starts[waits], sizes[waits])))
     weights, windows = (~waits).astype(np.int32), _numbered(seconds)
     for busy in (np.bincount(windows) > BUSY_WINDOW).nonzero()[0]:
         light = (windows == busy) & (sizes <= LIGHT_FLOW) & ~waits
         weights[light] = _thinned(packets, first[light])
 
     kept = (weights != 0).nonzero()[0]
+    if len(kept) >= most_rows:
+        stretch = stretch.until(int(np.partition(seconds.take(kept), most_rows - 1)[most_rows - 1]))
+        waits, twins = seconds > stretch.through, twins[twins < len(stretch.packets)]
+        kept, waits = kept[~waits.take(kept)], waits & (first < len(stretch.packets))
+    held = np.sort(order.take(_ranges(starts[waits], sizes[waits])))
+    held = held[: held.searchsorted(len(stretch.packets))]
     starts, sizes, first = starts.take(kept), sizes.take(kept), first.take(kept)
     by_time = windows.take(kept) << 40 | first << 20 | np.arange(len(kept))
     by_time.sort()
@@ -86,7 +93,7 @@ def group(stretch: Stretch) -> Grouped:
         # Most of a flood's packets have no row, and need not be carried further.
         members, grouping.starts, _ = grouping.members(np.arange(len(kept)))
         packets, grouping.order, grouping.first = packets[members], np.arange(len(members)), grouping.starts
-    return Grouped(packets, grouping, held, twins)
+    return Grouped(stretch, packets, grouping, held, twins)
 
 
 def _split_by_window(stretch: Stretch, order: Column, new_flow: Column, new_second: Column) -> tuple[Column, Column]:

@@ -1,6 +1,6 @@
 """Gathers packets until their one-second windows are complete."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from peewit.columns import SECOND, Column, untouched
 from peewit.features.observed import Observed
@@ -10,6 +10,7 @@ from peewit.features.observed import Observed
 ROUND_PACKETS, ROUND_ROWS = 125_000, 32_000
 FULL_SECOND = 24_000  # packets
 _FLOOD_ROUND = 100_000  # packets; a full second ends it sooner, as live the ring and the batch are then full too
+_AMPLE, _SPARE_PACKETS = 1.05, 1000
 
 
 @dataclass
@@ -23,7 +24,9 @@ class Stretch:
     ends_round: bool
 
     def until(self, second: int) -> "Stretch":
-        """The same, but ending its round with an earlier second."""
+        """The same, but ending its round with this second."""
+        if second == self.through:
+            return replace(self, ends_round=True)
         count = self.held + int(self.packets.clock[self.held :].searchsorted((second + 1) * SECOND))
         return Stretch(self.packets[:count], self.held, second, cut_short=False, ends_round=True)
 
@@ -35,6 +38,7 @@ class Windows:
         self._held = 0  # packets of earlier stretches, which lie just before those
         self._scattered: Column | None = None  # where they lie instead, while their stretch is still in use
         self._packets_left, self.rows_left = ROUND_PACKETS, ROUND_ROWS  # in this round
+        self._packets_a_row = float(ROUND_PACKETS)  # in the last round
         self._through = -1
 
     def add(self, packets: Observed) -> None:
@@ -70,8 +74,12 @@ class Windows:
                     return self._stretch(full, last, True, True)
         ends_round = last is not None and last <= through
         through = last if last is not None and ends_round else through
+        # Where rows are many, they end the round first. Grouping the packets far beyond would be wasted.
+        enough = int(self.rows_left * self._packets_a_row * _AMPLE) + _SPARE_PACKETS
+        if has_rows := enough < len(clock) and clock[enough] // SECOND < through:
+            through, ends_round = int(clock[enough]) // SECOND, False
         count = int(clock.searchsorted((through + 1) * SECOND))
-        if ends_round or (not whole_rounds_only and through > self._through and (count or self._held)):
+        if ends_round or has_rows or (not whole_rounds_only and through > self._through and (count or self._held)):
             return self._stretch(count, through, False, ends_round)
         return None
 
@@ -94,4 +102,5 @@ class Windows:
         self._begin, self._held, self._through = self._begin + count, len(held), stretch.through - stretch.cut_short
         self._packets_left, self.rows_left = self._packets_left - count, self.rows_left - rows
         if stretch.ends_round:
+            self._packets_a_row = (ROUND_PACKETS - self._packets_left) / max(ROUND_ROWS - self.rows_left, 1)
             self._packets_left, self.rows_left = ROUND_PACKETS - min(len(held), _FLOOD_ROUND - 1), ROUND_ROWS
