@@ -35,7 +35,7 @@ class Classifier:
         if not len(doubted := self._doubted(probabilities)):
             return []
         by_kind = self._by_kind(probabilities.take(doubted, axis=0))
-        flagged = Flagged(at.take(doubted), by_kind.argmax(axis=1), by_kind.max(axis=1))
+        flagged = Flagged(at.take(doubted), by_kind.argmax(axis=0), by_kind.max(axis=0))
         flagged = flagged[flagged.chance >= self._thresholds.take(flagged.kind)]
         return gather(step, values, flagged, self._kinds, self._explain) if len(flagged) else []
 
@@ -45,13 +45,14 @@ class Classifier:
         return (probabilities[:, self._benign] <= 1 - self._thresholds.min() + 1e-6).nonzero()[0]
 
     def _by_kind(self, probabilities: Column) -> Column:
-        return np.einsum("rc,ck->rk", probabilities, self._classes_of_kind)
+        """A row for each kind, and a column for each of theirs."""
+        return np.einsum("rc,ck->kr", probabilities, self._classes_of_kind, order="C")
 
     def _explain(self, row: Column, number: int) -> list[Finding]:
         """The unusual features without which the model would be less sure, the most telling first."""
         trials = np.tile(row, (len(row) + 1, 1))
         np.fill_diagonal(trials, self._usual)
-        chances = self._by_kind(self._model.score(trials))[:, number]
+        chances = self._by_kind(self._model.score(trials))[number]
         losses, names = chances[-1] - chances[:-1], self._model.metadata.features
         excess = np.log1p(np.maximum(row, 0)) - np.log1p(np.maximum(self._usual, 0))
         ranked = sorted(

@@ -78,7 +78,7 @@ def gather(step: Step, values: Column, flagged: Flagged, kinds: Sequence[Kind], 
     seconds, totals = rows.second.take(leaders.at).tolist(), verdicts.reduce(np.add, packets)
     offsets = verdicts.reduce(np.maximum, ends - rows.packets.clock.take(last)).tolist()
     main_protocols = protocols.take(by_protocol.leaders.take(by_protocol.starts)).tolist()
-    examples = values[at.take(_examples(verdicts, flagged.chance, values[at].sum(axis=1)))]
+    examples = values[at.take(_examples(verdicts, flagged.chance, values.sum(axis=1).take(at)))]
     columns = {
         "second": seconds,
         "time": [step.end_of(second) + offset for second, offset in zip(seconds, offsets, strict=True)],

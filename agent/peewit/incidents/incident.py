@@ -56,6 +56,7 @@ class Incident:
     confidence: float = 0
     strongest: Verdict | None = None  # the verdict that the evidence comes from
     ready_from: int | None = None  # the second at which it had enough support
+    due: int = 0  # the tracker has nothing to do about it before this second
     # Once it is open:
     id: str | None = None
     category: Category | None = None

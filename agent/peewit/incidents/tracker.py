@@ -123,9 +123,9 @@ class Tracker:
     def pass_time(self, through: int) -> Iterator[Event]:
         """Does what falls due up to this second, for which there are no more verdicts."""
         while self._next_due is not None and self._next_due <= through:
-            second, self._next_due = self._next_due, None
+            second = self._next_due
             for table in self._doubted, self.open:
-                for key, incident in list(table.items()):
+                for key, incident in [item for item in table.items() if item[1].due <= second]:
                     if self._due(incident) > second:
                         self._expect(incident)
                     elif incident.id is not None:
@@ -134,6 +134,7 @@ class Tracker:
                         yield from self._decide(key, incident, second, _time_of(incident, second))
                     else:
                         del table[key]
+            self._next_due = min((one.due for one in (*self._doubted.values(), *self.open.values())), default=None)
 
     def finish(self, second: int) -> Iterator[Event]:
         yield from self.pass_time(second)
@@ -163,7 +164,7 @@ class Tracker:
         return incident.latest.second + DOUBT_LASTS
 
     def _expect(self, incident: Incident) -> None:
-        due = self._due(incident)
+        due = incident.due = self._due(incident)
         self._next_due = due if self._next_due is None else min(self._next_due, due)
 
     def _decide(self, key: Key, incident: Incident, second: int, time: int) -> Iterator[Event]:
