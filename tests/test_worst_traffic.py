@@ -36,6 +36,10 @@ def test_a_scan_beside_it_is_caught(outcome):
     assert outcome.caught_the_scan
 
 
+def test_memory_stays_near_the_budget(outcome):
+    assert outcome.megabytes < 136  # another machine's libraries may take a little more
+
+
 @pytest.mark.parametrize("kind", ["forged-flood-8000", "ipv6-pairs", "arp-claims", "scanners"])
 def test_memory_levels_off(kind, tmp_path):
     short, long = (replay(write_noise(tmp_path / "noise.pcap", NOISES[kind], PACKETS * times)) for times in (2, 6))

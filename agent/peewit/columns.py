@@ -1,8 +1,9 @@
 """The batch type that every stage passes on: equally long NumPy columns with names."""
 
 import mmap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from itertools import chain
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -19,11 +20,21 @@ UInt16 = Annotated[Column, np.uint16]
 UInt32 = Annotated[Column, np.uint32]
 UInt64 = Annotated[Column, np.uint64]
 SECOND = 1_000_000_000  # times are int64 nanoseconds
+_TUPLES_AT_ONCE = 2048
 
 
 def untouched(count: int, kind: DTypeLike) -> Column:
     """A column that takes memory only as it is written. One from the heap would take pages that others had used."""
     return np.frombuffer(mmap.mmap(-1, count * np.dtype(kind).itemsize, access=mmap.ACCESS_COPY), kind)
+
+
+def as_tuples(*columns: Column) -> Iterator[tuple[Any, ...]]:
+    """The rows in Python's own numbers, which are made a few at a time, as each takes 32 bytes or more."""
+    parts = (
+        (column[at : at + _TUPLES_AT_ONCE].tolist() for column in columns)
+        for at in range(0, len(columns[0]), _TUPLES_AT_ONCE)
+    )
+    return chain.from_iterable(zip(*part, strict=True) for part in parts)
 
 
 @dataclass

@@ -11,7 +11,7 @@ from support import mqtt
 from support.announcements import dhcp_message, mdns_message
 from support.capture_files import START, pcap
 from support.command import environment, json_lines
-from support.traffic import BROADCAST, arp, in_order, ip, packed, port_scan, session, tcp, udp
+from support.traffic import BROADCAST, arp, in_order, ip, mac_of, packed, port_scan, session, tcp, udp
 
 SCANNER, VICTIM, SERVER, CLIENT = "192.168.1.50", "192.168.1.20", "192.168.1.21", "192.168.1.77"
 # What stands in for the parts of a frame that never repeat.
@@ -32,9 +32,17 @@ def _talk(client, port, server_port, *turns):
     return [frame for _, frame in session(0, client, port, SERVER, server_port, *turns, close=False)]
 
 
+def _offer(server, mac):
+    offer = b"\2\1\6\0" + WORD[:4] + bytes(8) + packed(VICTIM) + bytes(216) + b"\x63\x82\x53\x63\3\4" + packed(server)
+    return udp(server, 67, "255.255.255.255", 68, offer + b"\xff", macs=(mac, BROADCAST))
+
+
 _SYN = tcp(ADDRESS, PORT, SERVER, 80, "S")
 _QUERY = b"\xed\xee\1\0\0\1" + bytes(6) + b"\x08" + WORD + b"\0\0\1\0\1"
 _ANSWER = _QUERY[:2] + b"\x81\x80\0\1\0\1" + _QUERY[8:] + b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4" + packed(OTHER)
+_FORGED_ANSWER = udp(
+    SERVER, 53, CLIENT, PORT, _ANSWER[:-4] + packed(CLIENT), macs=("02:00:00:00:01:66", mac_of(CLIENT))
+)
 _REQUEST = b"GET /%s?id=%s'+or+1=1 HTTP/1.1\r\nAuthorization: Basic %s\r\n\r\n" % (WORD, WORD, WORD)
 _LOGIN = mqtt.connect(WORD, login=(WORD, WORD))
 NOISES = {
@@ -61,6 +69,17 @@ NOISES = {
     "mqtt-topics": Noise(_talk(CLIENT, PORT, 1883, _LOGIN, mqtt.connack(), mqtt.publish(WORD) * 8)),
     "http-requests": Noise(_talk(ADDRESS, PORT, 80, _REQUEST, b"HTTP/1.1 404 No\r\n\r\n")),
     "scanners": Noise([tcp(ADDRESS, 40000, OTHER, PORT, "S")], addresses=4096),
+    # A verdict for every packet or two, so that a round holds tens of thousands.
+    "slow-scan": Noise([tcp(CLIENT, 40000, SERVER, PORT, "S")], rate=1),
+    "slow-scanners": Noise([tcp(ADDRESS, 40000, OTHER, PORT, "S")], rate=16, addresses=16),
+    "slow-arp-forger": Noise(
+        [arp(2, SERVER, CLIENT, mac=mac) for mac in ("02:00:00:00:01:15", "02:00:00:00:01:66")], rate=2
+    ),
+    "slow-dns-forger": Noise(
+        [udp(CLIENT, PORT, SERVER, 53, _QUERY), udp(SERVER, 53, CLIENT, PORT, _ANSWER), _FORGED_ANSWER], rate=3
+    ),
+    "slow-dhcp-rival": Noise([_offer(SERVER, "02:00:00:00:01:15"), _offer(CLIENT, "02:00:00:00:01:66")], rate=2),
+    "slow-malformed-mqtt": Noise(_talk(CLIENT, PORT, 1883, b"\x10\xff\xff\xff\xff\xff"), rate=5),
     "clock-jumps": Noise([_SYN], clock_jumps=True),
 }
 

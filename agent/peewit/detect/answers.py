@@ -1,18 +1,19 @@
 """Finds forged answers: a second machine that answers a DNS or DHCP request, and differently."""
 
+import heapq
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from peewit.addresses import address_text, within
-from peewit.columns import SECOND, Column
+from peewit.columns import SECOND, Column, as_tuples
 from peewit.decode import marks as mark
 from peewit.detect.direct import forgery, recipient, sender
 from peewit.detect.network import PRIVATE, Network
 from peewit.detect.recent import Recent
-from peewit.detect.verdict import Finding, Host, Verdict
+from peewit.detect.verdict import Finding, Host, Verdict, second_of
 from peewit.features.extractor import Step
 from peewit.features.tables import NEVER, LastSeen
 from peewit.keys import key_of
@@ -31,7 +32,7 @@ class DnsCheck:
         self._answers = LastSeen(4096, ANSWER_WAIT, values=2)
         self.tables = [self._queries.table, self._answers.table]
 
-    def judge(self, step: Step) -> list[Verdict]:
+    def judge(self, step: Step) -> Iterable[Verdict]:
         packets = step.packets
         at = step.marked(mark.DNS_QUERY | mark.DNS_ANSWER)
         if not len(at):
@@ -44,9 +45,9 @@ class DnsCheck:
         # What comes before an exchange's first answer is its query, which tells whose answer is the true one.
         known, asked = self._queries.swap(exchanges, seconds, packets.dst_mac.take(at) * ~answers)
         clashes = self._clashes(step, *(column[answers] for column in (at, exchanges, seconds, asked)))
-        return clashes + self._guesses(step, at[answers & (known == NEVER)])
+        return heapq.merge(clashes, self._guesses(step, at[answers & (known == NEVER)]), key=second_of)
 
-    def _clashes(self, step: Step, at: Column, exchanges: Column, seconds: Column, asked: Column) -> list[Verdict]:
+    def _clashes(self, step: Step, at: Column, exchanges: Column, seconds: Column, asked: Column) -> Iterator[Verdict]:
         tokens, macs = step.packets.token.take(at), step.packets.src_mac.take(at)
         unasked = (asked != 0) & (asked != macs)
         when, first_token, first_mac = self._answers.swap(exchanges, seconds, tokens, macs << np.uint64(1) | unasked)
@@ -55,7 +56,7 @@ class DnsCheck:
         forgers = np.where(first_unasked, first_mac, macs).take(clashes)
         _, one_a_second = np.unique(key_of(forgers, seconds[clashes].view(np.uint64)), return_index=True)
         finding = Finding("answers_to_one_query", 2, 1)
-        return [self._verdict(step, at[clashes[one]], forgers[one], finding) for one in np.sort(one_a_second)]
+        return (self._verdict(step, at[clashes[one]], forgers[one], finding) for one in np.sort(one_a_second))
 
     def _guesses(self, step: Step, unasked: Column) -> list[Verdict]:
         """A forger who cannot see the query sends answers with one id after another."""
@@ -85,11 +86,15 @@ class DnsCheck:
         return forgery(step, packet, "dns", forger, recipient(step, packet), deed, finding)
 
 
-@dataclass(slots=True)
-class _Server:
-    host: Host
+class _Server(NamedTuple):
+    address: int
+    mac: int
     since: int
     settings: int  # a digest of the router and name servers that it hands out
+
+    @property
+    def host(self) -> Host:
+        return Host(self.address, self.mac)
 
 
 class DhcpCheck:
@@ -101,25 +106,23 @@ class DhcpCheck:
     def is_server(self, mac: int, second: int) -> bool:
         return mac in self._servers and self._servers[mac].since <= second
 
-    def judge(self, step: Step) -> list[Verdict]:
-        packets, verdicts = step.packets, []
-        at = step.marked(mark.DHCP_OFFER)
+    def judge(self, step: Step) -> Iterator[Verdict]:
+        at, servers = step.marked(mark.DHCP_OFFER), self._servers
         names = "src_high", "src_low", "src_mac", "clock", "ack", "vlan", "token"
-        offers = zip(at.tolist(), *(getattr(packets, name).take(at).tolist() for name in names), strict=True)
+        offers = as_tuples(at, *(getattr(step.packets, name).take(at) for name in names))
         for packet, high, low, mac, clock, settings, vlan, token in offers:
-            host, second, request = Host(high << 64 | low, mac), clock // SECOND, (vlan, token)
-            known = self._servers.get(host.mac)
-            server = _Server(host, known.since if known else second, settings)
-            first_mac, when = self._offers.get(request, (host.mac, second))
-            self._offers[request], self._servers[host.mac] = (host.mac, second), server
-            first = self._servers.get(first_mac, server)
+            address, second, request, server = high << 64 | low, clock // SECOND, (vlan, token), servers.get(mac)
+            if server is None or server.address != address or server.settings != settings:
+                servers[mac] = server = _Server(address, mac, server.since if server else second, settings)
+            servers.move_to_end(mac)
+            first_mac, when = self._offers.get(request, (mac, second))
+            self._offers[request] = mac, second
+            first = servers.get(first_mac, server)
             # Two servers that hand out the same settings are a redundant pair. Settings cut off count as different.
             if first is server or second - when > ANSWER_WAIT or first.settings == server.settings != 0:
                 continue
             # The true server is the gateway, or else the older one, or else the slower: a forger has to win the race.
             forger, true = sorted((first, server), key=lambda one: (self._network.routes(one.host, second), -one.since))
-            address = None if forger.host.address == true.host.address else forger.host.address
-            deed = f"handed out addresses beside the DHCP server {address_text(true.host.address or 0)}"
-            finding = Finding("dhcp_servers", 2, 1)
-            verdicts.append(forgery(step, packet, "dhcp", Host(address, forger.host.mac), true.host, deed, finding))
-        return verdicts
+            deed = f"handed out addresses beside the DHCP server {address_text(true.address)}"
+            source = Host(None if forger.address == true.address else forger.address, forger.mac)
+            yield forgery(step, packet, "dhcp", source, true.host, deed, Finding("dhcp_servers", 2, 1))

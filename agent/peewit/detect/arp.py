@@ -4,16 +4,19 @@ An address changing hands is ordinary: DHCP hands it on, and phones change their
 keeps pushing its claim unasked, keeps an address of its own, or keeps taking the address back from its owner.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, starmap
 from operator import itemgetter
 
 import numpy as np
 
 from peewit.addresses import address_text, folded, whole
-from peewit.columns import SECOND, Column
+from peewit.columns import SECOND, Column, as_tuples
 from peewit.decode import marks as mark
 from peewit.decode.neighbours import ARP_REPLY
-from peewit.detect.direct import forgery
+from peewit.detect.direct import forgery, sender
 from peewit.detect.network import Network
 from peewit.detect.recent import Recent
 from peewit.detect.verdict import Finding, Host, Verdict
@@ -64,14 +67,16 @@ class ArpCheck:
         self._latest: list[tuple[Column, ...]] = []  # the step's claims: by whom, when, and its address before
         self._spoken = (NEVER, 0)  # in which second, and how many verdicts
 
-    def judge(self, step: Step) -> list[Verdict]:
-        packets = step.packets
+    def judge(self, step: Step) -> Iterator[Verdict]:
+        """Takes in the whole step at once, though the verdicts are made as they are asked for."""
         at = step.marked(mark.CLAIM)
-        at = at[packets.token.take(at) != 0]
+        at = at[step.packets.token.take(at) != 0]
         self._latest, pieces = [], range(0, len(at), _CLAIMS_AT_ONCE)
-        return [verdict for first in pieces for verdict in self._judge(step, at[first : first + _CLAIMS_AT_ONCE])]
+        forgeries = chain.from_iterable(self._forgeries(step, at[first : first + _CLAIMS_AT_ONCE]) for first in pieces)
+        return starmap(partial(_verdict, step), as_tuples(*np.fromiter(forgeries, (np.uint64, 5)).T))
 
-    def _judge(self, step: Step, at: Column) -> list[Verdict]:
+    def _forgeries(self, step: Step, at: Column) -> Iterator[tuple[int, int, int, int, int]]:
+        """The arguments of `_verdict`."""
         packets = step.packets
         seconds, macs, vlans = packets.clock.take(at) // SECOND, packets.token.take(at), packets.vlan.take(at)
         high, low = packets.src_high.take(at), packets.src_low.take(at)
@@ -104,8 +109,7 @@ class ArpCheck:
         notable[pushes] |= contains(self._claimants, macs.take(pushes))
         chosen = notable.nonzero()[0]
         columns = (at, seconds, high, low, macs, rivals, owned, pushed, aimed, moved, old_high, old_low)
-        events = zip(*(column.take(chosen).tolist() for column in columns), strict=True)
-        verdicts = []
+        events = as_tuples(*(column.take(chosen) for column in columns))
         for packet, second, upper, lower, mac, rival, owned_at, was_pushed, was_aimed, has_moved, *left in events:
             address = upper << 64 | lower
             if not (rival or was_aimed or has_moved or (address, mac) in self._claims):
@@ -116,8 +120,7 @@ class ArpCheck:
                 if happened and len(seen) < 100:
                     seen.add(second)
             if (was_pushed or rival) and self._is_forged(address, mac, claim) and self._may_speak(second):
-                verdicts.append(self._verdict(step, packet, address, mac, claim))
-        return verdicts
+                yield packet, len(claim.pushes | claim.takings), claim.rival, *divmod(self._own_address(mac), 1 << 64)
 
     def _note(self, address: int, mac: int, second: int, rival: int, left: int | None) -> _Claim:
         claim = self._claims.get((address, mac))
@@ -171,14 +174,16 @@ class ArpCheck:
                 address = int(later[0])
         return None if not address or self._is_disputed(address, mac) else address
 
-    def _own_address(self, mac: int) -> int | None:
-        """An address that the MAC has used beside those that it forged."""
-        other = self._other_address.get(mac)
-        return None if other is None or self._is_disputed(other, mac) else other
+    def _own_address(self, mac: int) -> int:
+        """An address that the MAC has used beside those that it forged, or zero."""
+        other = self._other_address.get(mac, 0)
+        return 0 if self._is_disputed(other, mac) else other
 
-    def _verdict(self, step: Step, packet: int, address: int, mac: int, claim: _Claim) -> Verdict:
-        deed = f"claimed the address {address_text(address)}" + (", which another device holds" if claim.rival else "")
-        finding = Finding("address_claims", len(claim.pushes | claim.takings), 0)
-        return forgery(
-            step, packet, "arp", Host(self._own_address(mac), mac), Host(address, claim.rival), deed, finding
-        )
+
+def _verdict(step: Step, packet: int, claims: int, rival: int, own_high: int, own_low: int) -> Verdict:
+    address, forger = (
+        sender(step, packet).address or 0,
+        Host(whole(own_high, own_low) or None, step.packets.token.item(packet)),
+    )
+    deed = f"claimed the address {address_text(address)}" + (", which another device holds" if rival else "")
+    return forgery(step, packet, "arp", forger, Host(address, rival), deed, Finding("address_claims", claims, 0))

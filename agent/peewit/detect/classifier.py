@@ -1,9 +1,11 @@
 """Scores rows with the model, and says why it flagged one."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from peewit.columns import Column
-from peewit.detect.gathering import Flagged, gather
+from peewit.detect.gathering import Flagged, gather, pieces
 from peewit.detect.metadata import BENIGN
 from peewit.detect.model import Model
 from peewit.detect.verdict import KINDS, Finding, Kind, Verdict
@@ -26,18 +28,22 @@ class Classifier:
         if len(self._doubted(model.score(np.zeros_like(self._usual)[None]))):
             self._floors[:] = -np.inf
 
-    def judge(self, step: Step, values: Column) -> list[Verdict]:
-        """The verdicts on a step's rows, given their features."""
+    def judge(self, step: Step, values: Column) -> Iterator[list[Verdict]]:
+        """The verdicts on a step's rows, given their features: those of one run of seconds after another."""
+        flagged = self._flag(values)
+        for piece in pieces(step.context.rows, flagged) if flagged else ():
+            yield gather(step, values, piece, self._kinds, self._explain)
+
+    def _flag(self, values: Column) -> Flagged | None:
         # Most rows have too little going on around them to tell them from a blank one, whose score is known.
         if not len(at := np.flatnonzero((values > self._floors).any(axis=1))):
-            return []
+            return None
         probabilities = self._model.score(np.ascontiguousarray(values[at]))
         if not len(doubted := self._doubted(probabilities)):
-            return []
+            return None
         by_kind = self._by_kind(probabilities.take(doubted, axis=0))
         flagged = Flagged(at.take(doubted), by_kind.argmax(axis=0), by_kind.max(axis=0))
-        flagged = flagged[flagged.chance >= self._thresholds.take(flagged.kind)]
-        return gather(step, values, flagged, self._kinds, self._explain) if len(flagged) else []
+        return flagged[flagged.chance >= self._thresholds.take(flagged.kind)]
 
     def _doubted(self, probabilities: Column) -> Column:
         if self._benign is None:

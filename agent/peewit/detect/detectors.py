@@ -1,8 +1,11 @@
 """Runs every detector over a step, and hands their verdicts on in order of time."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
+import heapq
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
+from peewit.columns import Column
 from peewit.detect.answers import DhcpCheck, DnsCheck
 from peewit.detect.arp import ArpCheck
 from peewit.detect.baseline import Baselines
@@ -12,9 +15,23 @@ from peewit.detect.model import Model
 from peewit.detect.mqtt.wire import MqttCheck
 from peewit.detect.network import Network
 from peewit.detect.settings import DetectionSettings
-from peewit.detect.verdict import Host, Verdict
+from peewit.detect.verdict import Host, Verdict, second_of
 from peewit.features import catalogue
 from peewit.features.extractor import Step
+
+
+class _Waiting:
+    """Verdicts in order of time. Each is made just before its turn: a round of a quiet link lasts days, and an attack
+    may give one for every second of them."""
+
+    def __init__(self, *sources: Iterable[Verdict]) -> None:
+        self._rest = iter(heapq.merge(*sources, key=second_of))
+        self._next = next(self._rest, None)
+
+    def through(self, second: float) -> Iterator[Verdict]:
+        while (verdict := self._next) and verdict.second <= second:
+            self._next = next(self._rest, None)
+            yield verdict
 
 
 class Detectors:
@@ -42,36 +59,35 @@ class Detectors:
 
     def classify(self, step: Step) -> list[Verdict]:
         """The model's verdicts alone."""
-        return self._classifier.judge(step, catalogue.compute(step.context, self._metadata.features))
+        return list(chain(*self._classifier.judge(step, catalogue.compute(step.context, self._metadata.features))))
 
     def judge(self, step: Step, in_incident: Callable[[int, int], bool]) -> Iterator[Verdict]:
         """`in_incident(second, address)` is asked only once every earlier verdict has been taken."""
         context = step.context
         self.network.observe(context)  # first, so that its working memory and the features' do not add up
         values = catalogue.compute(context, self._metadata.features)
-        verdicts, claims = self._classifier.judge(step, values), self._arp.judge(step)
-        verdicts = without_decoys(verdicts, self._arp.address_of)
-        verdicts.sort(key=lambda verdict: (verdict.second, -verdict.support))
-        verdicts = self.mqtt.judge(step, verdicts)
-        verdicts += claims + self._dns.judge(step) + self._dhcp.judge(step)
-        waiting = deque(sorted(verdicts, key=lambda verdict: verdict.second))
+        claims = self._arp.judge(step)  # first, as the others ask it whose address is whose
+        by_model = self.mqtt.judge(step, self._by_model(step, values))
+        waiting = _Waiting(by_model, claims, self._dns.judge(step), self._dhcp.judge(step))
 
         for second in self.baselines.observe(context, values):
             yield from self._through(second - 1, waiting, in_incident)
         yield from self._through(step.through, waiting, in_incident)
-        yield from waiting
+        yield from waiting.through(math.inf)
+
+    def _by_model(self, step: Step, values: Column) -> Iterator[Verdict]:
+        for verdicts in self._classifier.judge(step, values):
+            yield from sorted(
+                without_decoys(verdicts, self._arp.address_of), key=lambda one: (one.second, -one.support)
+            )
 
     def finish(self, second: int, in_incident: Callable[[int, int], bool]) -> list[Verdict]:
         return self.baselines.end_period(second, lambda address: in_incident(second, address))
 
-    def _through(
-        self, second: int, waiting: deque[Verdict], in_incident: Callable[[int, int], bool]
-    ) -> Iterator[Verdict]:
+    def _through(self, second: int, waiting: _Waiting, in_incident: Callable[[int, int], bool]) -> Iterator[Verdict]:
         """The waiting verdicts up to this second, with those on a period that ends by then in their place."""
         end = self.baselines.period_end
         if end is not None and end <= second:
-            while waiting and waiting[0].second <= end:
-                yield waiting.popleft()
+            yield from waiting.through(end)
             yield from self.baselines.end_period(end, lambda address: in_incident(end, address))
-        while waiting and waiting[0].second <= second:
-            yield waiting.popleft()
+        yield from waiting.through(second)

@@ -11,12 +11,12 @@ CONFIDENCE = 0.95
 
 def sender(step: Step, packet: int) -> Host:
     packets = step.packets
-    return Host(whole(packets.src_high[packet], packets.src_low[packet]), int(packets.src_mac[packet]))
+    return Host(whole(packets.src_high.item(packet), packets.src_low.item(packet)), packets.src_mac.item(packet))
 
 
 def recipient(step: Step, packet: int) -> Host:
     packets = step.packets
-    return Host(whole(packets.dst_high[packet], packets.dst_low[packet]), int(packets.dst_mac[packet]))
+    return Host(whole(packets.dst_high.item(packet), packets.dst_low.item(packet)), packets.dst_mac.item(packet))
 
 
 def forgery(step: Step, packet: int, detector: str, forger: Host, victim: Host, deed: str, finding: Finding) -> Verdict:
@@ -35,7 +35,7 @@ def fact(
     finding: Finding,
 ) -> Verdict:
     """The verdict that this packet shows an attack by the first of these hosts on the second."""
-    time, clock = int(step.packets.time[packet]), int(step.packets.clock[packet])
+    time, clock = step.packets.time.item(packet), step.packets.clock.item(packet)
     return Verdict(
         second=clock // SECOND,
         time=step.end_of(clock // SECOND) + time - clock,

@@ -1,22 +1,23 @@
 """Gathers the rows that the model flagged into verdicts: one for each kind, second and subject.
 
-All of a step's are summed up together, as a long scan or a run of guesses gives one in every second.
+Many are summed up together, as a long scan or a run of guesses gives one in every second.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from peewit.addresses import whole
-from peewit.columns import Column, Columns
+from peewit.columns import Column, Columns, as_tuples
 from peewit.decode.packets import ARP, ICMP, ICMP6, TCP, UDP
 from peewit.detect.verdict import Finding, Host, Kind, Side, Verdict
 from peewit.features.extractor import Step
 from peewit.features.flows import Rows
-from peewit.keys import Groups, Spans, changes, key_of
+from peewit.keys import Groups, Spans, changes, key_of, running_total
 
 MOST_SUBJECTS = 32  # verdicts of one kind in a second; the smaller ones beyond are gathered into one
 MOST_HOSTS = 512  # listed on a side of a verdict
@@ -24,6 +25,8 @@ _STAND_INS = 32
 _MOST_PORTS = 8
 _PACKETS_A_VOTE = 50  # a heavy row is more evidence than a light one
 _NEARLY_ALL, _BYSTANDER = 0.9, 100  # a share of a flood, and how many times less a bystander sends
+# For the sake of memory, a piece holds about this many verdicts, or that many times as many rows.
+_PIECE, _ROWS_A_VERDICT = 1024, 16
 _PROTOCOLS = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMP6: "icmp", ARP: "arp", 47: "gre", 50: "esp", 132: "sctp"}
 
 Explain = Callable[[Column, int], list[Finding]]  # given a row's features, and the number of its kind
@@ -55,6 +58,14 @@ class _Ranking(Spans):
         return self._alike.unsort(places.take(self._alike.index))
 
 
+def pieces(rows: Rows, flagged: Flagged) -> Iterator[Flagged]:
+    """Runs of whole seconds."""
+    seconds = Spans(changes(rows.second.take(flagged.at)))
+    sizes = np.minimum(seconds.sizes, MOST_SUBJECTS) + seconds.sizes // _ROWS_A_VERDICT
+    starts = seconds.starts[changes(running_total(sizes)[:-1] // _PIECE)].tolist()
+    return (flagged[start:stop] for start, stop in pairwise([*starts, len(flagged)]))
+
+
 def gather(step: Step, values: Column, flagged: Flagged, kinds: Sequence[Kind], explain: Explain) -> list[Verdict]:
     """By kind, then second, then size. There is at least one flagged row, and they are in time order."""
     context, rows = step.context, step.context.rows
@@ -78,7 +89,7 @@ def gather(step: Step, values: Column, flagged: Flagged, kinds: Sequence[Kind], 
     seconds, totals = rows.second.take(leaders.at).tolist(), verdicts.reduce(np.add, packets)
     offsets = verdicts.reduce(np.maximum, ends - rows.packets.clock.take(last)).tolist()
     main_protocols = protocols.take(by_protocol.leaders.take(by_protocol.starts)).tolist()
-    examples = values[at.take(_examples(verdicts, flagged.chance, values.sum(axis=1).take(at)))]
+    examples = values[at.take(_examples(verdicts, flagged.chance, values.T.take(at, axis=1).sum(axis=0)))]
     columns = {
         "second": seconds,
         "time": [step.end_of(second) + offset for second, offset in zip(seconds, offsets, strict=True)],
@@ -158,7 +169,7 @@ def _sides(rows: Rows, end: int, at: Column, verdicts: Spans, packets: Column) -
         *(both[end].take(shown) for both in (rows.highs, rows.lows, rows.macs)),
         *(listed.reduce(np.add, column) for column in (ranked.weights, stands_for)),
     )
-    for verdict, high, low, mac, sent, count in zip(*(column.tolist() for column in columns), strict=True):
+    for verdict, high, low, mac, sent, count in as_tuples(*columns):
         side, host = sides[verdict], Host(high << 64 | low, mac)
         side.packets[host] = sent
         if count > 1:
@@ -171,6 +182,6 @@ def _busiest_ports(ports: Column, verdicts: Spans, packets: Column) -> list[Coun
     found: list[Counter[int]] = [Counter() for _ in verdicts.starts]
     top = ((ranked.places < _MOST_PORTS) & (ranked.weights > 0)).nonzero()[0]
     columns = ranked.index, ports.take(ranked.leaders), ranked.weights
-    for verdict, port, sent in zip(*(column.take(top).tolist() for column in columns), strict=True):
+    for verdict, port, sent in as_tuples(*(column.take(top) for column in columns)):
         found[verdict][port] = sent
     return found

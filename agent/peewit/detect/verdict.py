@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 # Alert categories that differ only in who takes part are one kind: `ddos` is a `dos`, and `mirai` a `recon`.
@@ -67,3 +68,6 @@ class Verdict:
     deed: str | None = None  # what the source did, in words, where the findings do not tell
     client: str | None = None  # the source's MQTT id, as inert text
     topic: str | None = None  # likewise
+
+
+second_of = attrgetter("second")

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 
 from peewit.columns import SECOND
 from peewit.decode.mqtt.notes import FIRST_FROM_BROKER, Event
@@ -15,7 +15,7 @@ from peewit.detect.mqtt.names import DISCOVERY, PEEWIT, shown
 from peewit.detect.mqtt.rivals import Claim, Claims
 from peewit.detect.mqtt.subscribers import Subscribers
 from peewit.detect.recent import Recent
-from peewit.detect.verdict import Finding, Host, Kind, Verdict
+from peewit.detect.verdict import Finding, Host, Kind, Verdict, second_of
 from peewit.features.extractor import Step
 
 MOST_HOSTS = 1024
@@ -54,19 +54,24 @@ class MqttCheck:
         self._announced: tuple[object, int] = 0, 0  # the broker and the second of the last excused verdict
         self._told: Counter[int] = Counter()
 
-    def judge(self, step: Step, by_model: list[Verdict]) -> list[Verdict]:
-        """The model's verdicts, which are in order of time, less those that are excused; then this check's own."""
+    def judge(self, step: Step, by_model: Iterable[Verdict]) -> Iterator[Verdict]:
+        """In order of time: the model's verdicts less those that are excused, and after each second's, its own."""
         self.subscribers.observe(step.context)
         seconds = step.packets.clock.take(step.notes.packet) // SECOND
-        notes, taken, kept, own = located(step, seconds), 0, [], list[Verdict]()
-        for verdict in by_model:
-            if verdict.protocol == "mqtt":
-                first, taken = taken, int(seconds.searchsorted(verdict.second, "right"))
-                own += self._at_most_a_few(self._of_notes(step, islice(notes, taken - first)))
-                if not self._name(verdict):
-                    continue
-            kept.append(verdict)
-        return kept + own + list(self._at_most_a_few(self._of_notes(step, notes)))
+        notes, taken = located(step, seconds), 0
+
+        def own_through(second: int) -> Iterable[Verdict]:
+            nonlocal taken
+            if taken == len(seconds) or seconds.item(taken) > second:
+                return ()
+            first, taken = taken, int(seconds.searchsorted(second, "right"))
+            return self._at_most_a_few(self._of_notes(step, islice(notes, taken - first)))
+
+        for second, verdicts in groupby(by_model, second_of):
+            yield from own_through(second - 1)
+            own = list(own_through(second))  # they tell who the clients are
+            yield from [verdict for verdict in verdicts if verdict.protocol != "mqtt" or self._name(verdict)] + own
+        yield from self._at_most_a_few(self._of_notes(step, notes))
 
     def _at_most_a_few(self, verdicts: Iterable[Verdict]) -> Iterator[Verdict]:
         for verdict in verdicts:
