@@ -89,6 +89,11 @@ def test_a_second_dns_answer_from_another_machine(forged_at):
     assert only_alert(answers, [(-5, arp(1, FORGER, VICTIM))]).source.ip == FORGER
 
 
+def test_a_repeated_query_does_not_get_the_resolver_blamed():
+    answers = [dns(0), dns(0.02, "203.0.113.1"), dns(0.03, FORGER, FORGER_MAC), dns(1), dns(1.02, "203.0.113.1")]
+    assert only_alert(answers).source.mac == FORGER_MAC
+
+
 def test_a_repeated_query_may_get_another_answer():
     assert incidents_of([dns(0), dns(1), dns(1.1, "203.0.113.1"), dns(1.2, "203.0.113.2")]) == []
 

@@ -53,7 +53,7 @@ class DnsCheck:
         when, first_token, first_mac = self._answers.swap(exchanges, seconds, tokens, macs << np.uint64(1) | unasked)
         first_mac, first_unasked = first_mac >> np.uint64(1), first_mac & np.uint64(1) != 0
         clashes = ((when != NEVER) & (first_token != tokens) & (first_mac != macs)).nonzero()[0]
-        forgers = np.where(first_unasked, first_mac, macs).take(clashes)
+        forgers = np.where(first_unasked | (asked == macs), first_mac, macs).take(clashes)
         _, one_a_second = np.unique(key_of(forgers, seconds[clashes].view(np.uint64)), return_index=True)
         finding = Finding("answers_to_one_query", 2, 1)
         return (self._verdict(step, at[clashes[one]], forgers[one], finding) for one in np.sort(one_a_second))
