@@ -136,10 +136,10 @@ class Groups(Spans):
 
 
 def running_total(values: Column) -> Column:
-    """With a leading zero, so that `total[stop] - total[start]` sums a stretch."""
-    total = np.empty(len(values) + 1, values.dtype)
-    total[0] = 0
-    np.add.accumulate(values, dtype=values.dtype, out=total[1:])
+    """Along the last axis and with a leading zero, so that `total[stop] - total[start]` sums a stretch."""
+    total = np.empty((*values.shape[:-1], values.shape[-1] + 1), values.dtype)
+    total[..., 0] = 0
+    np.add.accumulate(values, axis=-1, dtype=values.dtype, out=total[..., 1:])
     return total
 
 

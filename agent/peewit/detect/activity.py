@@ -95,6 +95,7 @@ class Ends(Columns):
     at: Column
     is_client: Column
     key: Column
+    mac: Column
 
 
 def ends_in(context: Context, network: Network, only: Places | None) -> Ends:
@@ -102,10 +103,11 @@ def ends_in(context: Context, network: Network, only: Places | None) -> Ends:
     is_ip = rows.protocol != ARP
     for end, acted in enumerate((rows.parts & 0xFF != 0, (rows.parts >> 8 != 0) & context.answered)):
         mac, high, low = (both[end] for both in (rows.macs, rows.highs, rows.lows))
-        key = key_of(mac, low * ((high == 0) | (mac == 0)))
-        at = (acted & is_ip & only.may_hold(key) if only else acted & is_ip).nonzero()[0]
+        at = (acted & is_ip & only.may_hold_mac(mac) if only else acted & is_ip).nonzero()[0]
         at = at.take(network.inside(high.take(at), low.take(at), rows.second.take(at)).nonzero()[0])
-        parts.append(Ends(at, np.full(len(at), end == 0), key.take(at)))
+        mac = mac.take(at)
+        key = key_of(mac, low.take(at) * ((high.take(at) == 0) | (mac == 0)))
+        parts.append(Ends(at, np.full(len(at), end == 0), key, mac))
     ends = Ends.join(parts)
     return ends[ends.at.argsort(kind="stable")]
 
@@ -117,12 +119,12 @@ def roles_of(ends: Ends, context: Context, values: Column) -> Roles:
         client, server = both[0].take(at), both[1].take(at)
         return np.where(is_client, client, server), np.where(is_client, server, client)
 
-    (mac, _), (high, peer_high), (low, peer_low) = map(own_and_peers, (rows.macs, rows.highs, rows.lows))
+    (high, peer_high), (low, peer_low) = own_and_peers(rows.highs), own_and_peers(rows.lows)
     last = rows.last.take(at)
     return Roles(
         second=rows.second.take(at),
         key=ends.key,
-        mac=mac,
+        mac=ends.mac,
         high=high,
         low=low,
         peer_high=peer_high,

@@ -107,7 +107,7 @@ class Baselines:
                     ends = ends_in(context, self._network, self._places if are_settled else None)
                 span = context.rows.second.searchsorted([second, hour_end])
                 hour = ends[slice(*ends.at.searchsorted(span).tolist())]
-                self._places.admit_first(hour.key, free)
+                self._places.admit_first(hour.key, hour.mac, free)
                 self._waiting.append(roles_of(hour[self._places.may_hold(hour.key)], context, values))
                 # Summing up costs Python for each device, so it waits unless it decides who gets a place.
                 can_wait = not free and seconds[-1] <= self.period_end

@@ -128,43 +128,37 @@ class Tally:
 
     def __init__(self, capacity: int, period: int, counters: int = 1) -> None:
         self._period = period
-        self._names = [(f"current{number}", f"previous{number}") for number in range(counters)]
-        columns = {name: "i4" for pair in self._names for name in pair}
+        self._names = [f"{which}{number}" for which in Counts._fields for number in range(counters)]
+        columns = dict.fromkeys(self._names, "i4")
         self.table = Table(
             capacity, 2 * period, lambda table: reduce(np.add, (table[name] for name in columns)) > counters, **columns
         )
 
     def add(self, keys: Column, seconds: Column, *amounts: Column) -> Counts:
         """Adds rows that are in time order."""
-        counts = Counts(*np.empty((2, len(amounts), len(keys)), np.int32))
         if not len(keys):
-            return counts
+            return Counts(*np.empty((2, len(amounts), 0), np.int32))
         groups, table = Groups(keys), self.table
-        slots = table.slots(groups.distinct)
-        seconds = seconds.take(groups.order)
+        slots, last = table.slots(groups.distinct), groups.stops - 1
+        seconds, slot = seconds.take(groups.order), slots.take(groups.index)
         periods = seconds // self._period
+        # For each row, where its key's rows of this second end, those of this period begin, and those of the last.
         cells = Spans(groups.first | changes(seconds))
-        # A block is one key in one period. A key's first goes on from the table, and the others from the block before.
         blocks = cells if self._period == 1 else Spans(groups.first | changes(periods))
-        by_key, period = Spans(groups.first.take(blocks.starts)), periods.take(blocks.starts)
-        slot, closing = slots.take(by_key.index), by_key.stops - 1
-        age = period - table["seen"].take(slot) // self._period
-        continues, follows_table = by_key.first & (age == 0), by_key.first & (age == 1)
-        follows_block = ~by_key.first[1:] & (period[1:] == period[:-1] + 1)
-        cell = groups.unsort(cells.index)
-        block, cell_stop = cell if blocks is cells else groups.unsort(blocks.index), cells.stops.take(cell)
-        table["seen"][slots] = seconds.take(groups.stops - 1)
+        stop, start = cells.stops.take(cells.index), blocks.starts.take(blocks.index)
+        follows = (periods.take(start - 1) == periods - 1) > groups.first.take(start)
+        start_before = start.take(start - follows)
+        age = periods - table["seen"].take(slot) // self._period
+        table["seen"][slots] = seconds.take(last)
 
-        for amount, (now, before), current, last in zip(amounts, self._names, *counts, strict=True):
-            total, stored = running_total(amount.astype(np.int32).take(groups.order)), table[now].take(slot)
-            base = stored * continues - total.take(blocks.starts)
-            sums = base + total.take(blocks.stops)
-            previous = stored * follows_table + table[before].take(slot) * continues
-            previous[1:] += sums[:-1] * follows_block
-            table[now][slots], table[before][slots] = sums.take(closing), previous.take(closing)
-            np.add(base.take(block), total.take(cell_stop), out=current)
-            last[:] = previous.take(block)
-        return counts
+        total = running_total(np.array(amounts, np.int32).take(groups.order, axis=1))
+        stored = np.array([table[name].take(slot) for name in self._names]).reshape(2, len(amounts), -1)
+        sums, so_far = stored * (age == 0), total.take(start, axis=1)
+        sums[0] += total.take(stop, axis=1) - so_far
+        sums[1] += so_far - total.take(start_before, axis=1) + stored[0] * (age == 1)
+        for name, column in zip(self._names, sums.take(last, axis=2).reshape(len(self._names), -1), strict=True):
+            table[name][slots] = column
+        return Counts(*sums.take(groups.unsort(np.arange(len(keys))), axis=2))
 
 
 class Distinct:
