@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from support.worst import CLIENT, NOISES, replay, write_noise
+from support.worst import CLIENT, NOISES, Noise, replay, write_noise
 
 PACKETS = 120_000  # more than a round, so the tables fill and are trimmed
 
@@ -38,6 +38,13 @@ def test_a_scan_beside_it_is_caught(outcome):
 
 def test_memory_stays_near_the_budget(outcome):
     assert outcome.megabytes < 136  # another machine's libraries may take a little more
+
+
+def test_evidence_of_a_quiet_link_takes_little_memory(tmp_path):
+    capture = write_noise(tmp_path / "noise.pcap", Noise(NOISES["slow-scan"].frames * 8, rate=40), 2 * PACKETS)
+    with_evidence = replay(capture, "--evidence", tmp_path / "evidence")
+    assert with_evidence.megabytes < replay(capture).megabytes + 20
+    assert len(list((tmp_path / "evidence").iterdir())) == len(with_evidence.opened) > 0
 
 
 @pytest.mark.parametrize("kind", ["forged-flood-8000", "ipv6-pairs", "arp-claims", "scanners"])

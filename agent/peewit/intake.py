@@ -39,7 +39,8 @@ class Intake:
     def __init__(self, settings: DetectionSettings) -> None:
         self.decoder, self.extractor = Decoder(), Extractor(settings.mqtt_ports)
         self.extractor.clock = self._clock = _ReadableClock()
-        self.taps: list[Callable[[Batch], None]] = []
+        # One that keeps things until they are judged returns True when it has too many to wait for a whole round.
+        self.taps: list[Callable[[Batch], bool | None]] = []
         self.packets = self.shed = self.judged = 0
         self.crowd_limit: int | None = None  # packets a batch that one flood keeps, when shedding
         # The latest connections of each: one's reconnecting must not push out the other's.
@@ -64,12 +65,13 @@ class Intake:
             rows = survivors(packets, self.crowd_limit)
             self.shed += len(packets) - len(rows)
             packets, payloads = _only(rows, packets, payloads)
-        steps = self.extractor.feed(packets, payloads, more=frames.more)
+        self.extractor.add(packets, payloads)
+        may_wait = frames.more
         if len(packets):
             for tap in self.taps:
-                tap(Batch(frames, packets, payloads, self._clock.readings, self.judged))
+                may_wait &= not tap(Batch(frames, packets, payloads, self._clock.readings, self.judged))
             del self._clock.readings
-        return steps
+        return self.extractor.steps(whole_rounds_only=may_wait)
 
     def steps(self, source: Iterable[Frames]) -> Iterator[Step]:
         """Every step of a source that ends."""

@@ -80,6 +80,7 @@ NOISES = {
     ),
     "slow-dhcp-rival": Noise([_offer(SERVER, "02:00:00:00:01:15"), _offer(CLIENT, "02:00:00:00:01:66")], rate=2),
     "slow-malformed-mqtt": Noise(_talk(CLIENT, PORT, 1883, b"\x10\xff\xff\xff\xff\xff"), rate=5),
+    "slow-names": Noise([udp(ADDRESS, 5353, "224.0.0.251", 5353, b"\0\0\x84\0" + WORD * 60, macs=MACS)], rate=10),
     "clock-jumps": Noise([_SYN], clock_jumps=True),
 }
 

@@ -17,6 +17,8 @@ HEADER_BYTES, PAYLOAD_BYTES = 128, 512  # of a frame
 # Pairs of devices are spread over lanes, and each lane keeps its first packets of every second. So a flood costs
 # little, and does not push out the packets of a scan beside it.
 _LANE_BITS, _A_SECOND = 5, 48
+_MOST_PARTS = 32
+_MOST_BYTES = 3 << 20  # of frames; with more, they are judged at once, so that they can be forgotten
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _PROTOCOLS = {
     "tcp": [TCP],
@@ -58,35 +60,18 @@ class Recorder:
         self._parts: list[Recorded] = []
         self._second, self._used = 0, np.zeros(1 << _LANE_BITS, np.int64)
 
-    def __call__(self, batch: Batch) -> None:
+    def __call__(self, batch: Batch) -> bool:
         if len(rows := self._choose(batch.packets, batch.clock // SECOND)):
             self._forget(batch.judged)
             self._parts.append(self._record(batch.frames, batch.packets, batch.payloads, batch.clock, rows))
+        return sum(part.head.nbytes for part in self._parts) > _MOST_BYTES
 
     def of(self, alert: Alert) -> tuple[Recorded, Column] | None:
         """The incident's packets up to this alert, and which of them the attacker sent. None if it has none."""
-        if not self._parts:
+        found = [packets for part in self._parts if (packets := _of_incident(part, alert))]
+        if not found:
             return None
-        self._parts = [Recorded.join(self._parts)]
-        seen, source, target = self._parts[0], alert.source, alert.target
-        if source.mac and alert.category == "spoofing" and alert.protocol != "mqtt":  # its addresses are forged
-            sent = seen.src_mac == int(source.mac.replace(":", ""), 16)
-            wanted = sent.copy()
-        elif source.ip or (source.count > 1 and target.ip):
-            victim = target.ip if target.count == 1 or not source.ip else None
-            sent = _is(source.ip, seen.src_high, seen.src_low) & _is(victim, seen.dst_high, seen.dst_low)
-            answers = _is(source.ip, seen.dst_high, seen.dst_low) & _is(victim, seen.src_high, seen.src_low)
-            if target.port:
-                sent &= seen.dst_port == target.port
-                answers &= seen.src_port == target.port
-            wanted = sent | answers
-        else:
-            return None
-        if alert.protocol in _PROTOCOLS:
-            wanted &= np.isin(seen.protocol, _PROTOCOLS[alert.protocol])
-        first, last = (round(moment.timestamp() * 1000) * 1_000_000 for moment in (alert.first_seen, alert.time))
-        wanted &= (seen.time >= first) & (seen.time <= last)
-        return (seen[wanted], sent[wanted]) if wanted.any() else None
+        return Recorded.join([packets for packets, _ in found]), np.concatenate([sent for _, sent in found])
 
     def _choose(self, packets: Packets, seconds: Column) -> Column:
         pair = packets.src_mac ^ packets.dst_mac
@@ -99,7 +84,7 @@ class Recorder:
             return rows
         lanes, seconds = lanes.take(rows), seconds.take(rows)
         groups = Groups((((seconds - seconds[0]) << _LANE_BITS | lanes) << 20).view(np.uint64))
-        places = groups.unsort(np.arange(len(rows)) - groups.starts.take(groups.index))
+        places = groups.unsort(groups.places)
         places += self._used.take(lanes) * (seconds == self._second)
         if seconds[-1] != self._second:
             self._second, self._used[:] = int(seconds[-1]), 0
@@ -122,10 +107,38 @@ class Recorder:
         )
 
     def _forget(self, judged: int) -> None:
-        if len(self._parts) >= 32 or sum(map(len, self._parts)) > MOST_KEPT * 3 // 2:
-            seen = Recorded.join(self._parts)
-            first = int(np.searchsorted(seen.second, judged, "right")) - MOST_KEPT
-            self._parts = [seen[max(first, 0) :]]
+        parts = self._parts
+        if len(parts) < _MOST_PARTS and sum(map(len, parts)) <= MOST_KEPT * 3 // 2:
+            return
+        excess = sum(int(part.second.searchsorted(judged, "right")) for part in parts) - MOST_KEPT
+        while excess >= len(parts[0]):
+            excess -= len(parts.pop(0))
+        if excess > 0:
+            parts[0] = Recorded.join([parts[0][excess:]])  # a copy, as a slice would hold on to the rest
+        if len(parts) >= _MOST_PARTS:
+            self._parts = [Recorded.join(parts)]
+
+
+def _of_incident(seen: Recorded, alert: Alert) -> tuple[Recorded, Column] | None:
+    source, target = alert.source, alert.target
+    if source.mac and alert.category == "spoofing" and alert.protocol != "mqtt":  # its addresses are forged
+        sent = seen.src_mac == int(source.mac.replace(":", ""), 16)
+        wanted = sent.copy()
+    elif source.ip or (source.count > 1 and target.ip):
+        victim = target.ip if target.count == 1 or not source.ip else None
+        sent = _is(source.ip, seen.src_high, seen.src_low) & _is(victim, seen.dst_high, seen.dst_low)
+        answers = _is(source.ip, seen.dst_high, seen.dst_low) & _is(victim, seen.src_high, seen.src_low)
+        if target.port:
+            sent &= seen.dst_port == target.port
+            answers &= seen.src_port == target.port
+        wanted = sent | answers
+    else:
+        return None
+    if alert.protocol in _PROTOCOLS:
+        wanted &= np.isin(seen.protocol, _PROTOCOLS[alert.protocol])
+    first, last = (round(moment.timestamp() * 1000) * 1_000_000 for moment in (alert.first_seen, alert.time))
+    wanted &= (seen.time >= first) & (seen.time <= last)
+    return (seen[wanted], sent[wanted]) if wanted.any() else None
 
 
 def _is(address: str | None, high: Column, low: Column) -> Column:

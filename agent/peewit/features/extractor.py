@@ -57,25 +57,30 @@ class Extractor:
         self._memory = Memory()
         self.tables = [self._flows.table, *self._memory.tables()]
 
-    def feed(
-        self, packets: Packets, payloads: Payloads, marks: Marks | None = None, more: bool = False
-    ) -> Iterator[Step]:
-        """Without `marks`, they are read from the payloads. If `more` follow at once, it waits for a whole round."""
+    def feed(self, packets: Packets, payloads: Payloads, marks: Marks | None = None) -> Iterator[Step]:
+        self.add(packets, payloads, marks)
+        return self.steps()
+
+    def add(self, packets: Packets, payloads: Payloads, marks: Marks | None = None) -> None:
+        """Without `marks`, they are read from the payloads."""
         if marks:
             self._read_excerpts()
-            self._add(packets, payloads, marks)
+            self._keep(packets, payloads, marks)
         elif len(packets):
             self._read(packets, payloads)
-        return self._steps(self.second - 1, whole_rounds_only=more)
 
-    def _add(self, packets: Packets, payloads: Payloads, marks: Marks) -> None:
+    def steps(self, whole_rounds_only: bool = False) -> Iterator[Step]:
+        """Those that are complete. Waiting for whole rounds is faster."""
+        return self._steps(self.second - 1, whole_rounds_only)
+
+    def _keep(self, packets: Packets, payloads: Payloads, marks: Marks) -> None:
         self._windows.add(observe(packets, payloads, marks, self.clock.advance(packets.time)))
 
     def _read(self, packets: Packets, payloads: Payloads) -> None:
         marks, wanted = self._application.skim(packets, payloads)
         if not self._excerpts.has_room(len(wanted)):
             self._read_excerpts()  # they belong to the latest packets, so before more are added
-        self._add(packets, payloads, marks)
+        self._keep(packets, payloads, marks)
         if self._excerpts.has_room(len(wanted)):
             self._excerpts.keep(payloads, wanted)
         else:
@@ -93,7 +98,7 @@ class Extractor:
     def tick(self, now: int) -> Iterator[Step]:
         """Completes the windows that end by this time, though no packet has come to say so."""
         self.clock.advance(np.array([now]))
-        return self._steps(self.second - 1)
+        return self.steps()
 
     def finish(self) -> Iterator[Step]:
         return self._steps(self.second + 1)

@@ -21,6 +21,7 @@ MOST_A_SECOND = 12
 ADDRESS_LASTS = 86400  # seconds; after that it may be another device's
 _DHCP_CLIENT, _MDNS = 68, 5353
 _MOST_BATCHES = 16  # whose announcements wait to be sorted in
+_MOST_WAITING = 4096  # announcements
 
 
 @dataclass
@@ -52,6 +53,7 @@ class NameBook:
         self._given_by_mac: dict[int, str] = {}
         self._given_by_address: dict[int, str] = {}
         self._waiting: list[_Announcements] = []
+        self._count = 0  # in those
         self._heard = _Announcements(*(np.empty(0, kind) for kind in ("i8", "u2", "u8", "u8", "u8", "i4", "O")))
         self._saved: dict[int, str] = {}
         self._second = self._taken = 0  # and how many announcements of that second
@@ -64,10 +66,14 @@ class NameBook:
             else:
                 self._given_by_mac[mac] = inert(name)
 
-    def __call__(self, batch: Batch) -> None:
-        packets, payloads = batch.packets, batch.payloads
-        if len(self._waiting) > _MOST_BATCHES or sum(len(part.second) for part in self._waiting) > 2 * MOST_KEPT:
+    def __call__(self, batch: Batch) -> bool:
+        if len(self._waiting) > _MOST_BATCHES or self._count > 2 * MOST_KEPT:
             self._settle(batch.judged)
+        self._take_in(batch)
+        return self._count > _MOST_WAITING
+
+    def _take_in(self, batch: Batch) -> None:
+        packets, payloads = batch.packets, batch.payloads
         rows = ((packets.src_port == _MDNS) | (packets.src_port == _DHCP_CLIENT)).nonzero()[0]
         if not len(rows):
             return
@@ -84,6 +90,7 @@ class NameBook:
             fields = packets.src_port, packets.src_mac, packets.src_high, packets.src_low, payloads.captured
             messages = np.fromiter(whole_heads(payloads, rows), object, len(rows))
             self._waiting.append(_Announcements(seconds, *(field.take(rows) for field in fields), messages))  # type: ignore[call-arg]
+            self._count += len(rows)
 
     def name(self, address: int | None, mac: int, second: int) -> str | None:
         """`mac` is the device's own, or zero. Seconds are asked for in order."""
@@ -121,4 +128,5 @@ class NameBook:
             waiting = _Announcements.join(self._waiting)
             due = int(waiting.second.searchsorted(before))
             self._heard = _Announcements.join([self._heard, waiting[:due]]).latest()
-            self._waiting = [waiting[due:]] if due < len(waiting) else []
+            self._count = len(waiting) - due
+            self._waiting = [waiting[due:]] if self._count else []
