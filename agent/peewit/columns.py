@@ -21,6 +21,7 @@ UInt32 = Annotated[Column, np.uint32]
 UInt64 = Annotated[Column, np.uint64]
 SECOND = 1_000_000_000  # times are int64 nanoseconds
 _TUPLES_AT_ONCE = 2048
+_LEAST_RUN = 600  # rows
 
 
 def untouched(count: int, kind: DTypeLike) -> Column:
@@ -53,6 +54,15 @@ class Columns:
             return type(self)(**{name: column[which] for name, column in vars(self).items()})
         rows = which.nonzero()[0] if which.dtype == bool else which
         return type(self)(**{name: column.take(rows, axis=0) for name, column in vars(self).items()})
+
+    def without(self, rows: Column) -> Self:
+        """Leaves out these rows, which are in order. Where they are few, the runs between them are copied whole."""
+        if len(rows) * _LEAST_RUN > len(self):
+            return self[np.delete(np.arange(len(self)), rows)]
+        runs = list(map(slice, [0, *(rows + 1).tolist()], [*rows.tolist(), None]))
+        return type(self)(
+            **{name: np.concatenate([column[run] for run in runs]) for name, column in vars(self).items()}
+        )
 
     def put(self, start: int, part: Self) -> None:
         """Overwrites the rows from `start` on."""

@@ -78,12 +78,11 @@ class Decoder:
 
 def _read(frames: Frames, layer: Layer) -> tuple[Packets, Payloads, Column]:
     """The packets that this layer leads to, and the kind of each row that leads to none."""
-    unwrap(frames.data, layer)
-    wanted = is_packet(layer.kind)
-    left_out = layer.kind[~wanted]
-    if len(left_out):
-        layer = layer[wanted]
-    packets, start, captured = read_packets(frames.data, layer, frames.time.take(layer.frame))
+    others = unwrap(frames.data, layer)
+    left_out = layer.kind.take(others)
+    if len(others):
+        layer = layer.without(others)
+    packets, start, captured = read_packets(frames.data, layer)
     sound = is_packet(layer.kind)
     if sound.all():
         return packets, Payloads(frames.data, start, captured, layer.frame), left_out

@@ -21,6 +21,7 @@ class Layer(Columns):
     at: Column  # intp: offset in the buffer
     present: Column  # int32: bytes captured from there on
     missing: Column  # int32: bytes on the wire beyond those
+    time: Column  # int64
     interface: Column  # uint16
     vlan: Column  # uint16
     src_mac: Column  # uint64

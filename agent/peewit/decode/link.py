@@ -62,6 +62,7 @@ def open_frames(frames: Frames) -> Layer:
         at=frames.start.copy(),
         present=frames.captured.copy(),
         missing=frames.length - frames.captured,
+        time=frames.time,
         interface=frames.interface.copy(),
         vlan=np.zeros(count, np.uint16),
         src_mac=np.zeros(count, np.uint64),
@@ -77,17 +78,18 @@ def open_frames(frames: Frames) -> Layer:
     return layer
 
 
-def unwrap(data: Column, layer: Layer) -> None:
-    """Step over tags and inner link headers, until each row is at IP, ARP or something that holds neither."""
+def unwrap(data: Column, layer: Layer) -> Column:
+    """Step over tags and inner link headers, until each row is at IP or ARP. Return the rows that hold neither."""
     others: Rows = slice(None)
     for depth in range(MOST_WRAPPERS):
         others = among_rows(others, ~is_packet(layer.kind[others]))
         kinds = layer.kind[others]
         steps = [(WRAPPERS[kind], among_rows(others, kinds == kind)) for kind in _distinct(kinds) if kind in WRAPPERS]
         if not steps:
-            return
+            break
         for step, rows in steps:
             (step if depth < MOST_WRAPPERS - 1 else _skip(0, TOO_DEEP))(data, layer, rows)
+    return np.arange(len(layer)) if isinstance(others, slice) else others
 
 
 def _distinct(values: Column) -> list[int]:

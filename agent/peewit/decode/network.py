@@ -56,7 +56,7 @@ TRANSPORT_HEADER = header(
 )
 
 
-def read_packets(data: Column, layer: Layer, time: Column) -> tuple[Packets, Column, Column]:
+def read_packets(data: Column, layer: Layer) -> tuple[Packets, Column, Column]:
     """The packets, where their payloads start, and how much of those was captured.
 
     Every row of `layer` must be at IP or ARP. Where the header proves bad, its `kind` is changed to say why.
@@ -64,7 +64,7 @@ def read_packets(data: Column, layer: Layer, time: Column) -> tuple[Packets, Col
     present, on_wire = layer.present, layer.present + layer.missing
     is_ipv6, is_arp = rows_where(layer.kind == IPV6), rows_where(layer.kind == ARP_FRAME)
     fields = read(data, layer.at, IPV4_HEADER)
-    packets = _ipv4(fields, layer, time, present, on_wire)
+    packets = _ipv4(fields, layer, present, on_wire)
     if is_ipv6 is not None:
         _ipv6(data, layer, is_ipv6, packets, present[is_ipv6], on_wire[is_ipv6])
     if is_arp is not None:
@@ -82,7 +82,7 @@ def read_packets(data: Column, layer: Layer, time: Column) -> tuple[Packets, Col
     return packets, start, captured
 
 
-def _ipv4(fields: Column, layer: Layer, time: Column, present: Column, on_wire: Column) -> Packets:
+def _ipv4(fields: Column, layer: Layer, present: Column, on_wire: Column) -> Packets:
     first = fields["version_and_size"].copy()
     size = ((first & 15) * np.uint8(4)).astype(np.int32)
     length = _length(fields["length"].astype(np.int32), on_wire, 0)
@@ -92,7 +92,7 @@ def _ipv4(fields: Column, layer: Layer, time: Column, present: Column, on_wire: 
     fragment = fields["fragment"].astype(np.uint16)
     count = len(layer)
     return Packets(
-        time=time,
+        time=layer.time,
         interface=layer.interface,
         vlan=layer.vlan,
         src_mac=layer.src_mac,

@@ -48,6 +48,7 @@ def open_tunnels(packets: Packets, payloads: Payloads) -> tuple[Column, Layer] |
         at=at,
         present=captured,
         missing=packets.payload_length[rows] - captured,
+        time=packets.time[rows],
         interface=packets.interface[rows],
         vlan=packets.vlan[rows],
         src_mac=packets.src_mac[rows],
