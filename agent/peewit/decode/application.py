@@ -46,8 +46,9 @@ class ApplicationReader:
         return found, distinct(np.concatenate([*wanted, rows, others[protocol == ICMP]]))
 
     def _skim_tcp(self, packets: Packets, payloads: Payloads, tcp: Column, found: Marks) -> list[Column]:
-        rows = (tcp & (payloads.captured >= 4) & (packets.dst_port != 0)).nonzero()[0]
-        by_port = logins.on_login_ports(packets, rows)
+        says = tcp & (payloads.captured >= 4) & (packets.dst_port != 0)
+        by_port = (says & logins.on_login_ports(packets.src_port, packets.dst_port)).nonzero()[0]
+        rows = says.nonzero()[0]
         rows = rows.take(_TELLING_INITIALS.take(payloads.data.take(payloads.start.take(rows))).nonzero()[0])
         openings = first_words(payloads, rows)
         # The protocol name's length begins with a zero, after one or two bytes of the message's length.
@@ -65,7 +66,8 @@ class ApplicationReader:
             neighbours.mark_dhcp_offers(packets, payloads, udp[~is_query], found)
         banners = rows = rows[protocol == TCP]
         if len(rows):
-            logins.mark_logins_by_port(packets, payloads, logins.on_login_ports(packets, rows), found)
+            by_port = logins.on_login_ports(packets.src_port.take(rows), packets.dst_port.take(rows))
+            logins.mark_logins_by_port(packets, payloads, rows[by_port], found)
             openings = first_words(payloads, rows)
             http.mark_lone_forms(payloads, rows[http.may_be_forms(packets, rows, openings)], found)
             web = among(openings, http.OPENINGS)

@@ -25,7 +25,7 @@ _WORDINGS = [
     ((3306,), re.compile(rb"(?s)^.{4}\xff\x15\x04"), None),  # MySQL error 1045
     ((5432,), re.compile(rb"(?s)^e.{4}s.*\x00c28p01"), None),  # PostgreSQL invalid_password
 ]
-_WORDED = port_set(*(port for ports, _, _ in _WORDINGS for port in ports))
+_WORDED = [port for ports, _, _ in _WORDINGS for port in ports]
 # FTP, SMTP and Redis, on any port.
 _REFUSALS = [word(b"530 "), word(b"535 "), word(b"-WRO")]
 _WELCOMES = [word(b"230 "), word(b"235 ")]
@@ -53,10 +53,9 @@ def mark_plain_logins(packets: Packets, rows: Column, openings: Column, found: M
     found.marks[rows[long_banners & (ports == _SSH_PORT)]] |= mark.LOGIN_TRY
 
 
-def on_login_ports(packets: Packets, rows: Column) -> Column:
-    """Those of these TCP payloads that `mark_logins_by_port` can learn something from."""
-    wanted: Column = rows[_WORDED.take(packets.src_port.take(rows)) | (packets.dst_port.take(rows) <= _SSH_PORT)]
-    return wanted
+def on_login_ports(source: Column, destination: Column) -> Column:
+    """Whether `mark_logins_by_port` can learn something from TCP payloads between these ports."""
+    return among(source, _WORDED) | (destination <= _SSH_PORT)
 
 
 def mark_logins_by_port(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:

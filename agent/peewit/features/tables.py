@@ -26,15 +26,15 @@ class Table:
     ) -> None:
         self.capacity, self.lifetime, self._worth_keeping = capacity, lifetime, worth_keeping
         self.forgotten = 0  # entries dropped before their time
-        self._columns = {name: np.zeros(1, kind) for name, kind in {"key": "u8", "seen": "i8", **columns}.items()}
-        self._stores = dict(self._columns)  # the same, with zeros to grow into
+        self._stores = {name: np.zeros(1, kind) for name, kind in {"key": "u8", "seen": "i8", **columns}.items()}
+        self._used = 1  # slots; after them, the stores have zeros to grow into
         self["seen"][0] = NEVER
 
     def __len__(self) -> int:
-        return len(self["key"]) - 1
+        return self._used - 1
 
     def __getitem__(self, name: str) -> Column:
-        return self._columns[name]
+        return self._stores[name][: self._used]
 
     def slots(self, keys: Column) -> Column:
         """The slot of each of these distinct, sorted keys, until the next `trim`. A new one starts as the blank."""
@@ -42,11 +42,10 @@ class Table:
         entries, places = matches(self["key"][1:], keys)
         slots[places] = entries + 1
         if len(new := (slots == 0).nonzero()[0]):
-            first = len(self) + 1
-            end = first + len(new)
+            first, end = self._used, self._used + len(new)
             if end > len(self._stores["key"]):
                 self._move(2 * max(end, _FEW))
-            self._columns = {name: store[:end] for name, store in self._stores.items()}
+            self._used = end
             slots[new], self["key"][first:], self["seen"][first:] = np.arange(first, end), keys.take(new), NEVER
         return slots
 
@@ -72,16 +71,15 @@ class Table:
             self.forgotten += count - int(np.count_nonzero(alive))
         alive[0] = True
         kept = alive.nonzero()[0]
-        for name, column in self._columns.items():
-            column[: len(kept)], column[len(kept) :] = column.take(kept), 0
-            self._columns[name] = column[: len(kept)]
+        for store in self._stores.values():
+            store[: len(kept)], store[len(kept) : self._used] = store.take(kept), 0
+        self._used = len(kept)
 
     def _move(self, room: int) -> None:
         """Outside the heap, where columns that come and go would leave gaps."""
-        for name, column in self._columns.items():
-            self._stores[name] = untouched(room, column.dtype)
-            self._stores[name][: len(column)] = column
-            self._columns[name] = self._stores[name][: len(column)]
+        for name, old in self._stores.items():
+            self._stores[name] = untouched(room, old.dtype)
+            self[name][:] = old[: self._used]
 
 
 class LastSeen:
