@@ -55,8 +55,8 @@ class Columns:
         rows = which.nonzero()[0] if which.dtype == bool else which
         return type(self)(**{name: column.take(rows, axis=0) for name, column in vars(self).items()})
 
-    def without(self, rows: Column) -> Self:
-        """Leaves out these rows, which are in order. Where they are few, the runs between them are copied whole."""
+    def leaving_out(self, rows: Column) -> Self:
+        """The rows are in order. Where they are few, the runs between them are copied whole."""
         if len(rows) * _LEAST_RUN > len(self):
             return self[np.delete(np.arange(len(self)), rows)]
         runs = list(map(slice, [0, *(rows + 1).tolist()], [*rows.tolist(), None]))

@@ -10,6 +10,7 @@ import pytest
 import peewit
 from peewit.capture.files import CaptureFiles
 from peewit.decode.excerpts import MOST_EXCERPTS
+from peewit.detect import gathering
 from peewit.detect.model import load_model
 from peewit.detect.settings import DetectionSettings
 from peewit.pipeline import Pipeline
@@ -65,6 +66,12 @@ def test_batch_size_does_not_change_alerts_under_pressure(storm, batch_size):
     expected = alerts_of(storm)
     assert sorted(a.category for a in expected if a.state == "open") == ["bruteforce", "ddos", "recon", "spoofing"]
     assert alerts_of(storm, batch_size) == expected
+
+
+def test_verdicts_are_the_same_in_pieces_of_any_size(storm, monkeypatch):
+    expected = alerts_of(storm)
+    monkeypatch.setattr(gathering, "_PIECE", 1)
+    assert alerts_of(storm) == expected
 
 
 def test_a_timer_gives_the_alerts_that_a_file_does(storm):

@@ -1,8 +1,10 @@
 import struct
+from dataclasses import replace
 
 import pytest
 
 from peewit.detect.settings import DetectionSettings
+from peewit.features import windows
 from peewit.features.flows import MOST_FLOWS
 from peewit.features.windows import ROUND_ROWS
 from peewit.intake import Intake
@@ -78,3 +80,29 @@ def test_lone_syns_are_all_counted_and_the_table_keeps_its_cap(rate):
         flows += int((step.context.rows.weight * step.context.is_new).sum())
     assert flows == 100_001  # the conversation was not forgotten, or it would count twice
     assert len(intake.extractor.tables[0]) <= MOST_FLOWS + ROUND_ROWS
+
+
+@pytest.mark.parametrize("size", [1000, 7000, 60_000])
+@pytest.mark.parametrize("more", [False, True])
+def test_a_round_ends_with_the_second_of_its_last_row(monkeypatch, size, more):
+    """Whether it was grouped in one piece, in several, or together with packets of the next round."""
+    monkeypatch.setattr(windows, "ROUND_ROWS", 3000)
+    # Flows of one packet, then of twelve, then of one again. Each packet is also seen as a router forwards it.
+    flows = [*range(8000), *(8000 + n // 12 for n in range(12_000)), *range(9000, 17_000)]
+    records = [
+        (n / 300, udp(CLIENT, 2000 + flow, SERVER, 5000, ident=n, ttl=ttl, macs=macs))
+        for n, flow in enumerate(flows)
+        for ttl, macs in ((64, None), (63, ("02:00:00:00:00:01", "02:00:00:00:00:02")))
+    ]
+    source = (replace(frames, more=more) for frames in batches(records, size))
+    seconds, ends, packets = [], [], 0
+    for step in Intake(DetectionSettings()).steps(source):
+        seconds += step.context.rows.second.tolist()
+        packets += step.context.rows.count.sum()
+        ends += [step.through] * step.ends_round
+    expected, rest = [], seconds
+    while len(rest) >= 3000:
+        expected.append(rest[2999])
+        rest = [second for second in rest if second > expected[-1]]
+    assert (packets, ends) == (len(flows), expected)
+    assert len(ends) == 5

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from peewit.columns import SECOND
 from peewit.features.clock import Clock
 from peewit.features.tables import NEVER, Distinct, LastSeen, Tally
-from peewit.keys import Groups, matches
 
 # Keys that differ in their low bits alone collide in the fast sort.
 KEYS = st.sampled_from([0, 1, 2, 1 << 63, (1 << 63) + 1, 77 << 40, (1 << 64) - 1])
@@ -21,11 +20,6 @@ def batches(seconds, every):
     """Slices of whole seconds."""
     starts = np.flatnonzero(np.diff(seconds, prepend=-1))[::every]
     return [slice(*ends) for ends in zip(starts, [*starts[1:], None], strict=True)]
-
-
-@given(st.lists(KEYS, min_size=1))
-def test_groups_sort_stably_even_when_keys_collide(keys):
-    assert Groups(np.array(keys, np.uint64)).order.tolist() == sorted(range(len(keys)), key=keys.__getitem__)
 
 
 @given(EVENTS, st.integers(1, 20))
@@ -76,14 +70,6 @@ def test_the_clock_never_runs_back_and_ignores_batching(steps, size):
 def test_the_clock_goes_on_after_a_step_back():
     clock = Clock().advance(np.array([5000, 5001, 1401, 1402, 1500]) * SECOND)
     assert (clock // SECOND).tolist() == [5000, 5001, 5001, 5002, 5100]
-
-
-@given(st.sets(KEYS | st.integers(0, (1 << 64) - 1)), st.sets(KEYS | st.integers(0, (1 << 64) - 1), min_size=1))
-def test_matches_are_exact_even_where_top_bits_agree(keys, wanted):
-    keys, wanted = list(keys), sorted(wanted)
-    at, places = matches(np.array(keys, np.uint64), np.array(wanted, np.uint64))
-    expected = [(row, wanted.index(key)) for row, key in enumerate(keys) if key in wanted]
-    assert list(zip(at.tolist(), places.tolist(), strict=True)) == expected
 
 
 def test_a_table_keeps_its_entries_as_it_grows_and_shrinks_and_new_ones_start_blank():

@@ -81,7 +81,7 @@ def _read(frames: Frames, layer: Layer) -> tuple[Packets, Payloads, Column]:
     others = unwrap(frames.data, layer)
     left_out = layer.kind.take(others)
     if len(others):
-        layer = layer.without(others)
+        layer = layer.leaving_out(others)
     packets, start, captured = read_packets(frames.data, layer)
     sound = is_packet(layer.kind)
     if sound.all():
