@@ -10,8 +10,8 @@ from peewit.columns import Column
 # Secret, so that nobody can craft traffic whose keys collide. No result may depend on the order of keys.
 _MULTIPLIERS = [np.array(int.from_bytes(os.urandom(8)) | 1, np.uint64) for _ in range(8)]
 _MOST_BUCKET_BITS, _FEW_KEYS = 18, 768
-_WINDOW_WIDTHS = 4
-_WINDOW_FOR_SIZE = np.array([0, 0, 1, 1, 2, 2, 2, 2, 3])
+_WINDOW_WIDTHS = 4  # 1, 2, 4 and 8 rows
+_WINDOW_FOR_SIZE = np.array([0, 0, 1, 1, 2, 2, 2, 2, 3])  # the widest that fits into a span
 _END, _HALF = np.ones(1, bool), np.array(32, np.uint64)
 
 
@@ -144,7 +144,7 @@ def running_total(values: Column) -> Column:
 
 
 def or_of_spans(bits: Column, starts: Column, sizes: Column) -> Column:
-    """`reduceat` makes a call for each span, so a short one is instead covered by two windows of a power of two."""
+    """The OR of each span's bits. `reduceat` makes a call for each, so two overlapping windows cover a short one."""
     windows = np.empty((_WINDOW_WIDTHS, len(bits) + 1), bits.dtype)  # one more, as `reduceat` cannot stop at the end
     windows[0, :-1] = bits
     for power in range(1, _WINDOW_WIDTHS):

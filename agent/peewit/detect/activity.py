@@ -72,12 +72,12 @@ def activities(roles: Roles, network: Network) -> dict[int, list[Activity]]:
     numbers = (
         *(column.take(devices.starts) for column in (own.key, own.high, own.low, own.mac, own.time)),
         *(column.take(devices.stops - 1) for column in (own.time, own.time - own.clock)),
-        *(np.add.reduceat(column * own.weight, devices.starts) for column in (own.packets, starts)),
+        *(devices.reduce(np.add, column * own.weight) for column in (own.packets, starts)),
     )
     uploads = (column[outside].tolist() for column in (own.peer_high, own.peer_low, own.sent * own.weight))
     columns = (
         *(column.tolist() for column in numbers),
-        np.maximum.reduceat(own.features, devices.starts),
+        devices.reduce(np.maximum, own.features),
         by_device(starts, own.peer_low[starts].tolist()),
         by_device(outside, list(zip(*uploads, strict=True))),
     )

@@ -77,9 +77,8 @@ class Detectors:
 
     def _by_model(self, step: Step, values: Column) -> Iterator[Verdict]:
         for verdicts in self._classifier.judge(step, values):
-            yield from sorted(
-                without_decoys(verdicts, self._arp.address_of), key=lambda one: (one.second, -one.support)
-            )
+            genuine = without_decoys(verdicts, self._arp.address_of)
+            yield from sorted(genuine, key=lambda verdict: (verdict.second, -verdict.support))
 
     def finish(self, second: int, in_incident: Callable[[int, int], bool]) -> list[Verdict]:
         return self.baselines.end_period(second, lambda address: in_incident(second, address))

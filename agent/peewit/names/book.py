@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
+from typing import Annotated
 
 import numpy as np
 
 from peewit.addresses import parse_address, whole
-from peewit.columns import SECOND, Column, Columns
+from peewit.columns import SECOND, Column, Columns, Int32, Int64, UInt16, UInt64
 from peewit.decode.packets import UDP
 from peewit.decode.text import whole_heads
 from peewit.incidents.settings import mac_number
@@ -26,13 +27,13 @@ _MOST_WAITING = 4096  # announcements
 
 @dataclass
 class _Announcements(Columns):
-    second: Column
-    port: Column
-    mac: Column
-    high: Column
-    low: Column
-    size: Column
-    message: Column  # of `bytes`
+    second: Int64
+    message: Annotated[Column, object]  # of `bytes`
+    port: UInt16
+    mac: UInt64
+    high: UInt64
+    low: UInt64
+    size: Int32
 
     def name(self, row: int) -> str | None:
         if self.port[row] == _DHCP_CLIENT:
@@ -54,7 +55,7 @@ class NameBook:
         self._given_by_address: dict[int, str] = {}
         self._waiting: list[_Announcements] = []
         self._count = 0  # in those
-        self._heard = _Announcements(*(np.empty(0, kind) for kind in ("i8", "u2", "u8", "u8", "u8", "i4", "O")))
+        self._heard = _Announcements.blank(0)
         self._saved: dict[int, str] = {}
         self._second = self._taken = 0  # and how many announcements of that second
 
@@ -89,7 +90,7 @@ class NameBook:
         if len(rows):
             fields = packets.src_port, packets.src_mac, packets.src_high, packets.src_low, payloads.captured
             messages = np.fromiter(whole_heads(payloads, rows), object, len(rows))
-            self._waiting.append(_Announcements(seconds, *(field.take(rows) for field in fields), messages))  # type: ignore[call-arg]
+            self._waiting.append(_Announcements(seconds, messages, *(field.take(rows) for field in fields)))
             self._count += len(rows)
 
     def name(self, address: int | None, mac: int, second: int) -> str | None:
@@ -97,17 +98,15 @@ class NameBook:
         if given := self._given_by_mac.get(mac) or self._given_by_address.get(address or 0):
             return given
         self._settle(second)
-        heard, rows = self._heard, []
+        heard = self._heard
         if mac:
-            rows = (heard.mac == mac).nonzero()[0].tolist()
-        elif address is not None:
+            own = heard.mac == mac
+        elif address is None:
+            return None
+        else:
             high, low = divmod(address, 1 << 64)
-            rows = (
-                ((heard.low == low) & (heard.high == high) & (second - heard.second <= ADDRESS_LASTS))
-                .nonzero()[0]
-                .tolist()
-            )
-        return next(filter(None, map(heard.name, reversed(rows))), self._saved.get(mac))
+            own = (heard.low == low) & (heard.high == high) & (second - heard.second <= ADDRESS_LASTS)
+        return next(filter(None, map(heard.name, own.nonzero()[0][::-1].tolist())), self._saved.get(mac))
 
     def saved(self) -> list[tuple[int, str]]:
         """Names by MAC, the newest last. A device may not say its name again for days."""

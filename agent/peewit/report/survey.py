@@ -31,8 +31,7 @@ class _Senders(Columns):
         first = groups.leaders
         high, low, mac = (column.take(first) for column in (self.high, self.low, self.mac))
         packets, size = (
-            np.add.reduceat(column.take(groups.order), groups.starts, dtype=np.int64)
-            for column in (self.packets, self.size)
+            groups.reduce(np.add, column.take(groups.order).astype(np.int64)) for column in (self.packets, self.size)
         )
         return _Senders(high, low, mac, packets, size)
 

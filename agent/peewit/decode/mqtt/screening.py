@@ -59,7 +59,7 @@ class _Screening:
         if not len(at := self._is_brief.nonzero()[0]):
             return None
 
-        last_close = np.maximum.reduceat(places * (closes & told.from_client), connections.starts)
+        last_close = connections.reduce(np.maximum, places * (closes & told.from_client))
         ends = np.where(last_close > 0, told.end.take(last_close), packets.ack.take(end_row))
         return Brief(
             self._is_brief.take(connections.index),
