@@ -31,6 +31,7 @@ def replay(
     `settings` are configuration keys, such as `model` or `home_networks`, and beat the `config` file. Environment
     variables are not read, and nothing is published or saved. Unreadable input raises `peewit.errors.PeewitError`,
     after the alerts found up to there. Frames that could not be decoded give a `RuntimeWarning` at the end.
+    `batch_size` limits the frames decoded at once, which changes the speed but not the alerts.
     """
     paths = [captures] if isinstance(captures, str | os.PathLike) else captures
     if isinstance(settings.get("model"), os.PathLike):

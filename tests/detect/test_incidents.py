@@ -1,6 +1,7 @@
 """One attack is one incident, and it names the side that attacks."""
 
 import random
+import re
 import struct
 
 import numpy as np
@@ -333,6 +334,12 @@ def test_a_gallery_with_many_missing_pictures_is_no_walk():
 def test_a_slow_sweeps_summary_counts_all_its_hosts():
     first = alerts_of([(4 * n, arp(1, ATTACKER, f"192.168.1.{100 + n}")) for n in range(40)])[0]
     assert first.summary == f"{ATTACKER} probed {first.evidence[0].value} hosts by ARP"
+
+
+def test_the_count_of_a_few_minutes_is_not_given_as_a_long_scans_total():
+    probes = [(n * 4, tcp("192.168.1.50", 40000, "192.168.1.20", 1 + n, "S")) for n in range(2800)]
+    closed = alerts_of(probes)[-1]
+    assert re.search(r"probed \d\d TCP ports on 192.168.1.20 in a few minutes, and kept on for 3 h$", closed.summary)
 
 
 def test_a_download_cut_off_before_its_tcp_flags_is_no_flood():

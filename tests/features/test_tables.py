@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from peewit.columns import SECOND
@@ -54,8 +54,10 @@ def test_under_pressure_keys_seen_once_go_first():
     assert seen.swap(np.array([5, 1000, 1999], np.uint64), np.full(3, 111))[0].tolist() == [1, NEVER, 101]
 
 
+@example([0, 1, -1.5, -1.5, 2.3, 1], 1)  # late packets that add up to a step back
 @given(
-    st.lists(st.sampled_from([0, 0.3, -0.01, 5, -3600, 3600, 9e7, -9e7]), min_size=1, max_size=30), st.integers(1, 9)
+    st.lists(st.sampled_from([0, 0.3, -0.01, -1.5, 5, -3600, 3600, 9e7, -9e7]), min_size=1, max_size=30),
+    st.integers(1, 9),
 )
 def test_the_clock_never_runs_back_and_ignores_batching(steps, size):
     times = ((3e9 + np.cumsum(steps)) * 1000).astype(np.int64) * 1_000_000

@@ -43,6 +43,7 @@ _ANSWER = _QUERY[:2] + b"\x81\x80\0\1\0\1" + _QUERY[8:] + b"\xc0\x0c\0\1\0\1\0\0
 _FORGED_ANSWER = udp(
     SERVER, 53, CLIENT, PORT, _ANSWER[:-4] + packed(CLIENT), macs=("02:00:00:00:01:66", mac_of(CLIENT))
 )
+_FORGED_EXCHANGE = [udp(CLIENT, PORT, SERVER, 53, _QUERY), _FORGED_ANSWER, udp(SERVER, 53, CLIENT, PORT, _ANSWER)]
 _REQUEST = b"GET /%s?id=%s'+or+1=1 HTTP/1.1\r\nAuthorization: Basic %s\r\n\r\n" % (WORD, WORD, WORD)
 _LOGIN = mqtt.connect(WORD, login=(WORD, WORD))
 NOISES = {
@@ -65,6 +66,7 @@ NOISES = {
         [udp(ADDRESS, 5353, "224.0.0.251", 5353, mdns_message(WORD.decode(), ADDRESS), macs=(MAC, "01:00:5e:00:00:fb"))]
     ),
     "dns-names": Noise([udp(CLIENT, PORT, SERVER, 53, _QUERY), udp(SERVER, 53, CLIENT, PORT, _ANSWER)]),
+    "dns-forgeries": Noise(_FORGED_EXCHANGE, rate=6000),
     "mqtt-clients": Noise(_talk(ADDRESS, PORT, 1883, _LOGIN, mqtt.connack(), mqtt.subscribe(b"#"))),
     "mqtt-topics": Noise(_talk(CLIENT, PORT, 1883, _LOGIN, mqtt.connack(), mqtt.publish(WORD) * 8)),
     "http-requests": Noise(_talk(ADDRESS, PORT, 80, _REQUEST, b"HTTP/1.1 404 No\r\n\r\n")),
@@ -75,9 +77,7 @@ NOISES = {
     "slow-arp-forger": Noise(
         [arp(2, SERVER, CLIENT, mac=mac) for mac in ("02:00:00:00:01:15", "02:00:00:00:01:66")], rate=2
     ),
-    "slow-dns-forger": Noise(
-        [udp(CLIENT, PORT, SERVER, 53, _QUERY), udp(SERVER, 53, CLIENT, PORT, _ANSWER), _FORGED_ANSWER], rate=3
-    ),
+    "slow-dns-forger": Noise(_FORGED_EXCHANGE, rate=3),
     "slow-dhcp-rival": Noise([_offer(SERVER, "02:00:00:00:01:15"), _offer(CLIENT, "02:00:00:00:01:66")], rate=2),
     "slow-malformed-mqtt": Noise(_talk(CLIENT, PORT, 1883, b"\x10\xff\xff\xff\xff\xff"), rate=5),
     "slow-names": Noise([udp(ADDRESS, 5353, "224.0.0.251", 5353, b"\0\0\x84\0" + WORD * 60, macs=MACS)], rate=10),

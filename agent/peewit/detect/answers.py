@@ -10,13 +10,14 @@ import numpy as np
 from peewit.addresses import address_text, within
 from peewit.columns import SECOND, Column, as_tuples
 from peewit.decode import marks as mark
-from peewit.detect.direct import forgery, recipient, sender
+from peewit.detect.direct import AT_ONCE, forgery, recipient, sender
 from peewit.detect.network import PRIVATE, Network
 from peewit.detect.recent import Recent
 from peewit.detect.verdict import Finding, Host, Verdict, second_of
 from peewit.features.extractor import Step
+from peewit.features.observed import Observed
 from peewit.features.tables import NEVER, LastSeen
-from peewit.keys import key_of
+from peewit.keys import Groups, key_of
 
 ANSWER_WAIT = 5  # seconds
 BLIND_GUESSES = 20  # answers a second to one port, each with an id that was not asked for
@@ -33,10 +34,18 @@ class DnsCheck:
         self.tables = [self._queries.table, self._answers.table]
 
     def judge(self, step: Step) -> Iterable[Verdict]:
-        packets = step.packets
-        at = step.marked(mark.DNS_QUERY | mark.DNS_ANSWER)
-        if not len(at):
+        if not len(at := step.marked(mark.DNS_QUERY | mark.DNS_ANSWER)):
             return []
+        pieces = (self._follow(step.packets, at[first : first + AT_ONCE]) for first in range(0, len(at), AT_ONCE))
+        clashes, forgers, unasked = map(np.concatenate, zip(*pieces, strict=True))
+        seconds = step.packets.clock.take(clashes) // SECOND
+        one_a_second = np.sort(Groups(key_of(forgers, seconds.view(np.uint64))).leaders)
+        found, finding = as_tuples(clashes[one_a_second], forgers[one_a_second]), Finding("answers_to_one_query", 2, 1)
+        verdicts = (self._verdict(step, packet, forger, finding) for packet, forger in found)
+        return heapq.merge(verdicts, self._guesses(step, unasked), key=second_of)
+
+    def _follow(self, packets: Observed, at: Column) -> tuple[Column, Column, Column]:
+        """The answers that clash with another machine's, the forger's MAC for each, and the answers to no query."""
         answers = packets.marks.take(at) & mark.DNS_ANSWER != 0
         # The asker's MAC keeps apart the two legs of a query that a gateway, or a forger, passes on.
         askers = np.where(answers, packets.dst_mac.take(at), packets.src_mac.take(at))
@@ -44,19 +53,15 @@ class DnsCheck:
         seconds = packets.clock.take(at) // SECOND
         # What comes before an exchange's first answer is its query, which tells whose answer is the true one.
         known, asked = self._queries.swap(exchanges, seconds, packets.dst_mac.take(at) * ~answers)
-        clashes = self._clashes(step, *(column[answers] for column in (at, exchanges, seconds, asked)))
-        return heapq.merge(clashes, self._guesses(step, at[answers & (known == NEVER)]), key=second_of)
+        at, exchanges, seconds, known, asked = (column[answers] for column in (at, exchanges, seconds, known, asked))
 
-    def _clashes(self, step: Step, at: Column, exchanges: Column, seconds: Column, asked: Column) -> Iterator[Verdict]:
-        tokens, macs = step.packets.token.take(at), step.packets.src_mac.take(at)
-        unasked = (asked != 0) & (asked != macs)
-        when, first_token, first_mac = self._answers.swap(exchanges, seconds, tokens, macs << np.uint64(1) | unasked)
-        first_mac, first_unasked = first_mac >> np.uint64(1), first_mac & np.uint64(1) != 0
+        tokens, macs = packets.token.take(at), packets.src_mac.take(at)
+        not_asked = (asked != 0) & (asked != macs)
+        when, first_token, first_mac = self._answers.swap(exchanges, seconds, tokens, macs << np.uint64(1) | not_asked)
+        first_mac, first_not_asked = first_mac >> np.uint64(1), first_mac & np.uint64(1) != 0
         clashes = ((when != NEVER) & (first_token != tokens) & (first_mac != macs)).nonzero()[0]
-        forgers = np.where(first_unasked | (asked == macs), first_mac, macs).take(clashes)
-        _, one_a_second = np.unique(key_of(forgers, seconds[clashes].view(np.uint64)), return_index=True)
-        finding = Finding("answers_to_one_query", 2, 1)
-        return (self._verdict(step, at[clashes[one]], forgers[one], finding) for one in np.sort(one_a_second))
+        forgers = np.where(first_not_asked | (asked == macs), first_mac, macs)
+        return at.take(clashes), forgers.take(clashes), at[known == NEVER]
 
     def _guesses(self, step: Step, unasked: Column) -> list[Verdict]:
         """A forger who cannot see the query sends answers with one id after another."""

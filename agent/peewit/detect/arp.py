@@ -16,7 +16,7 @@ from peewit.addresses import address_text, folded, whole
 from peewit.columns import SECOND, Column, as_tuples
 from peewit.decode import marks as mark
 from peewit.decode.neighbours import ARP_REPLY
-from peewit.detect.direct import forgery, sender
+from peewit.detect.direct import AT_ONCE, forgery, sender
 from peewit.detect.network import Network
 from peewit.detect.recent import Recent
 from peewit.detect.verdict import Finding, Host, Verdict
@@ -30,7 +30,6 @@ ANSWER_WAIT = 3  # a reply any later than this after its request counts as unask
 REPEATS = 3  # seconds in which a claim must be pushed, or the address taken back
 # Taking over from a live owner, as a standby router does, is announced a few times. More within a minute is nagging.
 _NAGGING, _NAGGING_WITHIN = 8, 60
-_CLAIMS_AT_ONCE = 12_288  # for the sake of memory
 _GROUP_MAC = 1 << 40
 _MOST_DISPUTES, _MOST_VERDICTS_A_SECOND = 2048, 16
 
@@ -71,8 +70,8 @@ class ArpCheck:
         """Takes in the whole step at once, though the verdicts are made as they are asked for."""
         at = step.marked(mark.CLAIM)
         at = at[step.packets.token.take(at) != 0]
-        self._latest, pieces = [], range(0, len(at), _CLAIMS_AT_ONCE)
-        forgeries = chain.from_iterable(self._forgeries(step, at[first : first + _CLAIMS_AT_ONCE]) for first in pieces)
+        self._latest, pieces = [], range(0, len(at), AT_ONCE)
+        forgeries = chain.from_iterable(self._forgeries(step, at[first : first + AT_ONCE]) for first in pieces)
         return starmap(partial(_verdict, step), as_tuples(*np.fromiter(forgeries, (np.uint64, 5)).T))
 
     def _forgeries(self, step: Step, at: Column) -> Iterator[tuple[int, int, int, int, int]]:

@@ -7,6 +7,7 @@ from peewit.features.extractor import Step
 
 # Such checks see facts, but a fact can have an innocent cause: a misconfigured device forges as an attacker does.
 CONFIDENCE = 0.95
+AT_ONCE = 12_288  # packets, for the sake of memory
 
 
 def sender(step: Step, packet: int) -> Host:

@@ -8,6 +8,7 @@ from peewit.addresses import parse_address
 from peewit.capture.frames import Frames, gather
 from peewit.columns import SECOND, Column, Columns
 from peewit.decode.packets import ARP, ICMP, ICMP6, SYN, TCP, UDP, Packets, Payloads
+from peewit.detect.answers import ANSWER_WAIT
 from peewit.incidents.alert import Alert
 from peewit.intake import Batch
 from peewit.keys import Groups
@@ -137,6 +138,8 @@ def _of_incident(seen: Recorded, alert: Alert) -> tuple[Recorded, Column] | None
     if alert.protocol in _PROTOCOLS:
         wanted &= np.isin(seen.protocol, _PROTOCOLS[alert.protocol])
     first, last = (round(moment.timestamp() * 1000) * 1_000_000 for moment in (alert.first_seen, alert.time))
+    if alert.protocol in ("dns", "dhcp") and alert.category == "spoofing":
+        first -= ANSWER_WAIT * SECOND  # a forged answer that wins the race is only known by the true one after it
     wanted &= (seen.time >= first) & (seen.time <= last)
     return (seen[wanted], sent[wanted]) if wanted.any() else None
 

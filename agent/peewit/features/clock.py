@@ -27,7 +27,7 @@ class Clock:
         steps[0] = times[0] - self._time
         np.subtract(times[1:], times[:-1], out=steps[1:])
         least, most = int(steps.min()), int(steps.max())
-        may_return = most > DISORDER and self._time < self._latest - DISORDER
+        may_return = most > DISORDER and (least < 0 or self._time < self._latest - DISORDER)
         if least < -DISORDER or most > LONGEST_SILENCE or may_return or self._settled < _UNSETTLED:
             steady = self._steady + np.cumsum(self._without_jumps(times, steps))
         else:

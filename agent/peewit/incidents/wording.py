@@ -1,5 +1,6 @@
 """Says in plain words what happened."""
 
+from peewit.features.context.services import SERVICE_PERIOD
 from peewit.incidents.alert import Evidence, Party
 from peewit.incidents.incident import Incident
 
@@ -16,20 +17,20 @@ _DEEDS: dict[str, list[tuple[str, str]]] = {
         ("", "flooded {target}{port} with {packets} {protocol} packets in {span}"),
     ],
     "recon": [
-        ("source_ports_probed", "probed {value} {ports} on {target}{in_span}"),
+        ("source_ports_probed", "probed {value} {ports} on {target}{in_span_or_lasting}"),
         ("source_hosts_probed", "probed {hosts} hosts {by}{in_span}"),
         ("source_neighbours_probed", "probed {hosts} hosts {by}{in_span}"),
         ("", "probed {target} {by} in {span}"),
     ],
     "bruteforce": [
-        ("service_logins_failed", "guessed passwords on {target}{port}: about {value} logins failed"),
-        ("service_logins_refused", "guessed passwords on {target}{port}: {value} logins refused"),
-        ("service_logins_tried", "guessed passwords on {target}{port}: {value} logins tried"),
+        ("service_logins_failed", "guessed passwords on {target}{port}: about {value} logins failed{lasting}"),
+        ("service_logins_refused", "guessed passwords on {target}{port}: {value} logins refused{lasting}"),
+        ("service_logins_tried", "guessed passwords on {target}{port}: {value} logins tried{lasting}"),
         ("", "guessed passwords on {target}{port} for {span}"),
     ],
     "web": [
-        ("service_injections", "sent {value} requests with injected code to {target}{port}"),
-        ("service_paths_missed", "asked {target}{port} for {value} pages that are not there"),
+        ("service_injections", "sent {value} requests with injected code to {target}{port}{lasting}"),
+        ("service_paths_missed", "asked {target}{port} for {value} pages that are not there{lasting}"),
         ("", "probed the web server on {target}{port} for {span}"),
     ],
     "anomaly": [
@@ -57,7 +58,12 @@ def _deed(incident: Incident, target: Party, evidence: list[Evidence]) -> str:
     values = {"": 0.0} | {item.feature: item.value for item in evidence}
     feature, words = next(deed for deed in _DEEDS[incident.first.kind] if deed[0] in values)
     protocol = _protocol(incident)
-    span = _span((incident.latest.last_seen - incident.first.first_seen) / 1e9)
+    seconds = (incident.latest.last_seen - incident.first.first_seen) / 1e9
+    span = _span(seconds)
+    # A slow scan began long before the incident did, which spans only the last of its probes.
+    in_span = f" in {span}" if incident.packets * 2 > values[feature] else ""
+    # A feature counts the last few minutes, which is no total for a longer attack.
+    lasting = f" in a few minutes, and kept on for {span}" if seconds > SERVICE_PERIOD else ""
     return words.format(
         value=f"{values[feature]:,.0f}",
         target=_called(target),
@@ -68,8 +74,9 @@ def _deed(incident: Incident, target: Party, evidence: list[Evidence]) -> str:
         packets=f"{incident.packets:,}",
         protocol=protocol,
         span=span,
-        # A slow scan began long before the incident did, which spans only the last of its probes.
-        in_span=f" in {span}" if incident.packets * 2 > values[feature] else "",
+        in_span=in_span,
+        lasting=lasting,
+        in_span_or_lasting=lasting or in_span,
     )
 
 

@@ -65,7 +65,7 @@ class Segments:
     def to_visit(self, followed: Container[int]) -> Iterator[Segment]:
         """The first of each run, in order of time; but none of a connection that is all routine and not `followed`."""
         connections, told = self.connections, self._told
-        wanted = ~np.logical_and.reduceat(told.routine, connections.starts)
+        wanted = ~connections.reduce(np.logical_and, told.routine)
         wanted |= np.fromiter(map(followed.__contains__, told.key.take(connections.starts).tolist()), bool)
         in_order = wanted.take(connections.index.take(self._runs.starts)).nonzero()[0]
         in_order = in_order.take(self.rows.take(self._runs.starts.take(in_order)).argsort())
