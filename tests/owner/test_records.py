@@ -17,7 +17,7 @@ from support.alerts import make_alert
 from support.announcements import HOSTILE, SPELT_OUT, dhcp
 from support.capture_files import read_records
 from support.command import json_lines, peewit
-from support.traffic import arp, capture_file, forged, ftp_login, icmp, mac_of, port_scan, syn_flood
+from support.traffic import arp, capture_file, forged, ftp_login, icmp, mac_of, port_scan, syn_flood, udp
 
 SCANNER, VICTIM, GUESSER, PINGER = (f"192.168.1.{number}" for number in (50, 20, 51, 52))
 
@@ -117,6 +117,19 @@ def test_evidence_is_the_headers_of_the_incidents_own_first_packets(records):
         assert all(time in originals for time, _ in kept)
         assert b"secret" not in file.read_bytes()
         assert file.stat().st_mode & 0o077 == 0
+
+
+def test_evidence_holds_a_forged_answer_that_came_before_the_true_one(tmp_path):
+    asked, forger = (SCANNER, 40000, VICTIM, 53), mac_of(GUESSER)
+    answer, header = (*asked[2:], *asked[:2]), b"\0\7\x81\x80" + bytes(8)
+    race = [
+        (0, udp(*asked, b"\0\7\1\0" + bytes(8))),
+        (0.01, udp(*answer, header + b"evil", macs=(forger, mac_of(SCANNER)))),
+        (0.05, udp(*answer, header + b"true")),
+    ]
+    peewit("replay", capture_file(tmp_path / "race.pcap", race), "--evidence", tmp_path / "evidence")
+    [file] = (tmp_path / "evidence").iterdir()
+    assert [frame[6:12].hex(":") for _, frame in read_records([file])] == [forger]
 
 
 def test_payloads_are_kept_on_request_and_only_the_oldest_evidence_makes_room(records, tmp_path):

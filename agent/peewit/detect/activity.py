@@ -1,6 +1,5 @@
 """Sums up what each inside device did in each ten-minute period of some rows."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -54,11 +53,8 @@ class Roles(Columns):
     features: Column  # zero for a server
 
 
-def activities(roles: Roles, network: Network) -> dict[int, list[Activity]]:
-    """By period, in the order of each device's first row."""
-    found: dict[int, list[Activity]] = defaultdict(list)
-    if not len(roles):
-        return found
+def activities(roles: Roles, network: Network) -> list[tuple[int, Activity]]:
+    """Each with its period, in the order of their first rows. There is at least one role."""
     devices = Groups(key_of(roles.key, (roles.second // PERIOD).view(np.uint64)))
     own = roles[devices.order]
     unicast = ~is_group(own.peer_high, own.peer_low)
@@ -83,9 +79,7 @@ def activities(roles: Roles, network: Network) -> dict[int, list[Activity]]:
     )
     summed = list(map(Activity._make, zip(*columns, strict=True)))
     periods = (own.second.take(devices.starts) // PERIOD).tolist()
-    for device in devices.leaders.argsort().tolist():
-        found[periods[device]].append(summed[device])
-    return found
+    return [(periods[device], summed[device]) for device in devices.leaders.argsort().tolist()]
 
 
 @dataclass

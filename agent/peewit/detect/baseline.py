@@ -28,7 +28,7 @@ _HOUR = 3600 // PERIOD
 _LONGEST_GAP = _HOUR  # a longer silence may be a step of the clock, and teaches no more than this
 _SHORTEST_STAY = 6 * _HOUR
 _MOST_PEERS = 1024
-_MOST_WAITING = 4096  # roles
+_MOST_WAITING, _ROLES_AT_ONCE = 4096, 8192  # for the sake of memory
 _CONFIDENCE = 0.5  # a change of habit is a fact, but as likely a new firmware as an attack
 
 
@@ -89,7 +89,7 @@ class Baselines:
         """Takes in the rows of IP traffic. Before those of each period it yields their first second, so that the
         caller can end the period before."""
         seconds = context.rows.second.take((context.rows.protocol != ARP).nonzero()[0])
-        ahead, hour_end, ends = dict[int, list[Activity]](), None, None
+        ahead, hour_end, ends = defaultdict[int, list[Activity]](list), None, None
         for second in seconds[changes(seconds // PERIOD)].tolist():
             yield second
             period = second // PERIOD
@@ -108,15 +108,21 @@ class Baselines:
                 span = context.rows.second.searchsorted([second, hour_end])
                 hour = ends[slice(*ends.at.searchsorted(span).tolist())]
                 self._places.admit_first(hour.key, hour.mac, free)
-                self._waiting.append(roles_of(hour[self._places.may_hold(hour.key)], context, values))
+                hour = hour[self._places.may_hold(hour.key)]
+                for first in range(0, len(hour), _ROLES_AT_ONCE):
+                    self._waiting.append(roles_of(hour[first : first + _ROLES_AT_ONCE], context, values))
+                    if sum(map(len, self._waiting)) >= _MOST_WAITING:
+                        self._sum_up(ahead)
                 # Summing up costs Python for each device, so it waits unless it decides who gets a place.
-                can_wait = not free and seconds[-1] <= self.period_end
-                ahead = {} if can_wait and sum(map(len, self._waiting)) < _MOST_WAITING else self._sum_up()
-            self._add(ahead.get(period, []))
+                if free or seconds[-1] > self.period_end:
+                    self._sum_up(ahead)
+            self._add(ahead.pop(period, []))
 
-    def _sum_up(self) -> dict[int, list[Activity]]:
-        waiting, self._waiting = self._waiting, []
-        return activities(Roles.join(waiting) if waiting[1:] else waiting[0], self._network) if waiting else {}
+    def _sum_up(self, by_period: defaultdict[int, list[Activity]]) -> None:
+        if waiting := self._waiting:
+            self._waiting = []
+            for period, activity in activities(Roles.join(waiting) if waiting[1:] else waiting[0], self._network):
+                by_period[period].append(activity)
 
     def _add(self, summed: Iterable[Activity]) -> None:
         for activity in summed:
@@ -124,7 +130,9 @@ class Baselines:
                 summary.add(activity)
 
     def _catch_up(self) -> None:
-        self._add(chain(*self._sum_up().values()))
+        by_period = defaultdict[int, list[Activity]](list)
+        self._sum_up(by_period)
+        self._add(chain(*by_period.values()))
 
     def _begin_summary(self, activity: Activity) -> _Summary | None:
         host = Host(whole(activity.high, activity.low), activity.mac)
