@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from peewit.addresses import is_group
-from peewit.columns import Column, Columns
+from peewit.columns import Column, Columns, as_tuples
 from peewit.decode.packets import ARP
 from peewit.detect.habits import PERIOD
 from peewit.detect.network import Network
 from peewit.detect.places import Places
 from peewit.features.context import Context
-from peewit.keys import Groups, key_of, running_total
+from peewit.keys import Groups, key_of
 
 
 class Activity(NamedTuple):
@@ -30,7 +30,7 @@ class Activity(NamedTuple):
     flows: int
     features: Column  # the largest value of each
     peers: list[int]  # the low half of the address, for each flow that it started
-    uploads: list[tuple[int, int, int]]  # the halves of an outside address, and payload bytes sent there
+    uploads: list[tuple[int, int, int]]  # the halves of an outside address, and all payload bytes sent there
 
 
 @dataclass
@@ -58,24 +58,28 @@ def activities(roles: Roles, network: Network) -> list[tuple[int, Activity]]:
     devices = Groups(key_of(roles.key, (roles.second // PERIOD).view(np.uint64)))
     own = roles[devices.order]
     unicast = ~is_group(own.peer_high, own.peer_low)
-    outside = unicast & ~network.inside(own.peer_high, own.peer_low, own.second) & (own.sent > 0)
     starts = own.began & unicast
+    # Most rows go to the same few peers, so each device's are summed up before Python sees them.
+    at = (unicast & (own.sent > 0) & ~network.inside(own.peer_high, own.peer_low, own.second)).nonzero()[0]
+    peers = Groups(key_of(*(column.take(at) for column in (devices.index, own.peer_high, own.peer_low))))
+    earliest = peers.leaders.argsort()
+    sizes = peers.reduce(np.add, (own.sent * own.weight).take(at.take(peers.order))).take(earliest)
+    uploads = at.take(peers.leaders.take(earliest))
 
-    def by_device(chosen: Column, items: list[object]) -> list[list[object]]:
-        edges = running_total(chosen.astype(np.intp)).take(np.append(devices.starts, len(own)))
-        return [items[first:stop] for first, stop in pairwise(edges.tolist())]
+    def by_device(rows: Column, items: list[Any]) -> list[list[Any]]:
+        edges = rows.searchsorted(devices.starts).tolist()
+        return [items[first:stop] for first, stop in pairwise([*edges, len(items)])]
 
     numbers = (
         *(column.take(devices.starts) for column in (own.key, own.high, own.low, own.mac, own.time)),
         *(column.take(devices.stops - 1) for column in (own.time, own.time - own.clock)),
         *(devices.reduce(np.add, column * own.weight) for column in (own.packets, starts)),
     )
-    uploads = (column[outside].tolist() for column in (own.peer_high, own.peer_low, own.sent * own.weight))
     columns = (
         *(column.tolist() for column in numbers),
         devices.reduce(np.maximum, own.features),
-        by_device(starts, own.peer_low[starts].tolist()),
-        by_device(outside, list(zip(*uploads, strict=True))),
+        by_device(starts.nonzero()[0], own.peer_low[starts].tolist()),
+        by_device(uploads, list(as_tuples(own.peer_high.take(uploads), own.peer_low.take(uploads), sizes))),
     )
     summed = list(map(Activity._make, zip(*columns, strict=True)))
     periods = (own.second.take(devices.starts) // PERIOD).tolist()

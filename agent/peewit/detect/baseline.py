@@ -62,8 +62,8 @@ class _Summary:
             if len(peers) < _MOST_PEERS:
                 peers.add(peer)
         for high, low, size in activity.uploads:
-            if len(uploads) < _MOST_PEERS:
-                uploads[high << 64 | low] += size
+            if (address := high << 64 | low) in uploads or len(uploads) < _MOST_PEERS:
+                uploads[address] += size
 
 
 class Baselines:
