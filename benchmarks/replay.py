@@ -1,6 +1,7 @@
 """Times whole replays beside Suricata and NFStream, and prints the table in docs/benchmarks.md.
 
 LOADS holds mixed.pcap, flood.pcap and sparse.pcap. Other forms of them are written there on the first run.
+Any captures in LOADS/other are timed beside Suricata too.
 """
 
 import argparse
@@ -175,6 +176,12 @@ def against_peers(loads: Path, runs: int, scratch: str, nfstream: bool) -> None:
             row("Replay `mixed`", ours, "NFStream", theirs, theirs.seconds / ours.seconds, "about 15 times as fast")
 
 
+def on_other_traffic(paths: list[Path], runs: int, scratch: str) -> None:
+    for path in paths:
+        ours, theirs = race(runs, replay(path), suricata(path, scratch))
+        row(f"Replay `{path.stem}`", ours, "Suricata", theirs, theirs.seconds / ours.seconds, "")
+
+
 def against_itself(loads: Path, runs: int, scratch: str) -> None:
     mixed = loads / "mixed.pcap"
     manifest = Path(scratch, "manifest.csv")
@@ -242,6 +249,7 @@ def main() -> None:
         against_peers(arguments.loads, arguments.runs, scratch, not arguments.no_nfstream)
         against_itself(arguments.loads, arguments.runs, scratch)
         scaling(arguments.loads, arguments.runs)
+        on_other_traffic(sorted(arguments.loads.glob("other/*.pcap")), arguments.runs, scratch)
         print()
         check_nothing_is_skipped(arguments.loads, scratch)
 

@@ -182,7 +182,7 @@ class Baselines:
         leaps = [
             Finding(name, figures[name], habits.usual(name) or 0)
             for name, floor in FLOORS.items()
-            if figures[name] >= max(floor, LEAP * habits.peak(_PEAK_OF.get(name, name)))
+            if figures[name] >= floor and figures[name] >= LEAP * habits.peak(_PEAK_OF.get(name, name))
         ]
         if not leaps:
             return None
