@@ -15,6 +15,7 @@ from peewit.decode.text import among, heads
 ARP_REQUEST, ARP_REPLY = 1, 2
 _SOLICITATION, _ADVERTISEMENT = 135, 136
 _DHCP_OPTIONS, _DHCP_BYTES = 240, 400
+_OFFERS_AT_ONCE = 2048  # for the sake of memory
 _ROUTER, _NAME_SERVER, _END = 3, 6, 255
 
 
@@ -49,12 +50,14 @@ def _mark_claims(packets: Packets, rows: Column, nameless: Column, found: Marks)
 
 def mark_dhcp_offers(packets: Packets, payloads: Payloads, rows: Column, found: Marks) -> None:
     """`rows` go from the DHCP server's port to the client's."""
-    texts = heads(payloads, rows, _DHCP_BYTES)
-    offers = (texts[:, 0] == 2) & texts[:, 16:20].any(axis=1)  # a reply that gives an address
-    rows, messages = rows[offers], texts[offers].view(f"V{_DHCP_BYTES}").ravel().tolist()
-    found.marks[rows] |= mark.DHCP_OFFER
-    found.token[rows] = [crc32(message[28:34]) << 32 | int.from_bytes(message[4:8]) for message in messages]
-    packets.ack[rows] = [_settings(message[_DHCP_OPTIONS:]) for message in messages]
+    start = heads(payloads, rows, 20)
+    offers = rows[(start[:, 0] == 2) & start[:, 16:].any(axis=1)]  # a reply that gives an address
+    found.marks[offers] |= mark.DHCP_OFFER
+    for first in range(0, len(offers), _OFFERS_AT_ONCE):
+        rows = offers[first : first + _OFFERS_AT_ONCE]
+        messages = heads(payloads, rows, _DHCP_BYTES).view(f"V{_DHCP_BYTES}").ravel().tolist()
+        found.token[rows] = [crc32(message[28:34]) << 32 | int.from_bytes(message[4:8]) for message in messages]
+        packets.ack[rows] = [_settings(message[_DHCP_OPTIONS:]) for message in messages]
 
 
 @lru_cache(maxsize=256)
