@@ -58,7 +58,6 @@ class Intake:
     def feed(self, frames: Frames) -> Iterator[Step]:
         self.packets += len(frames)
         packets, payloads = self.decoder.decode(frames)
-        frames.opening = None  # it would stay in memory while the steps are judged
         if any(self._own_sessions.values()) and (own := self._is_own(packets)).any():
             packets, payloads = _only(np.flatnonzero(~own), packets, payloads)
         if self.crowd_limit is not None:

@@ -41,13 +41,17 @@ class Decoder:
 
     def decode(self, frames: Frames) -> tuple[Packets, Payloads]:
         """The IP and ARP packets, in the frames' order. A tunnel gives the innermost packet that can be read."""
-        layer = open_frames(frames)
-        self.undecoded.update(self._rare.peel(frames, layer))
-        packets, payloads, left_out = _read(frames, layer)
+        packets, payloads, left_out = _read(frames, self._open(frames))
         if len(left_out):
             self._count(left_out)
         self._enter_tunnels(frames, packets, payloads, MOST_TUNNELS)
         return packets, payloads
+
+    def _open(self, frames: Frames) -> Layer:
+        layer = open_frames(frames)
+        frames.opening = None  # memory that is freed early is used again while it is still in the cache
+        self.undecoded.update(self._rare.peel(frames, layer))
+        return layer
 
     def _count(self, kinds: Column) -> None:
         counts = np.bincount(np.minimum(kinds, max(REASONS) + 1))
