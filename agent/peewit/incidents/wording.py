@@ -1,6 +1,6 @@
 """Says in plain words what happened."""
 
-from peewit.features.context.services import SERVICE_PERIOD
+from peewit.features.context.scans import PROBE_PERIOD
 from peewit.incidents.alert import Evidence, Party
 from peewit.incidents.incident import Incident
 
@@ -63,7 +63,7 @@ def _deed(incident: Incident, target: Party, evidence: list[Evidence]) -> str:
     # A slow scan began long before the incident did, which spans only the last of its probes.
     in_span = f" in {span}" if incident.packets * 2 > values[feature] else ""
     # A feature counts the last few minutes, which is no total for a longer attack.
-    lasting = f" in a few minutes, and kept on for {span}" if seconds > SERVICE_PERIOD else ""
+    lasting = f" in a few minutes, and kept on for {span}" if seconds > 2 * PROBE_PERIOD else ""
     return words.format(
         value=f"{values[feature]:,.0f}",
         target=_called(target),
