@@ -62,7 +62,7 @@ def open_frames(frames: Frames) -> Layer:
         at=frames.start.copy(),
         present=frames.captured.copy(),
         missing=frames.length - frames.captured,
-        time=frames.time,
+        time=frames.time.copy(),
         interface=frames.interface.copy(),
         vlan=np.zeros(count, np.uint16),
         src_mac=np.zeros(count, np.uint64),
