@@ -180,9 +180,7 @@ class ArpCheck:
 
 
 def _verdict(step: Step, packet: int, claims: int, rival: int, own_high: int, own_low: int) -> Verdict:
-    address, forger = (
-        sender(step, packet).address or 0,
-        Host(whole(own_high, own_low) or None, step.packets.token.item(packet)),
-    )
+    address = sender(step, packet).address or 0
+    forger = Host(whole(own_high, own_low) or None, step.packets.token.item(packet))
     deed = f"claimed the address {address_text(address)}" + (", which another device holds" if rival else "")
     return forgery(step, packet, "arp", forger, Host(address, rival), deed, Finding("address_claims", claims, 0))
