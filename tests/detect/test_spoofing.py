@@ -94,6 +94,19 @@ def test_a_repeated_query_does_not_get_the_resolver_blamed():
     assert only_alert(answers).source.mac == FORGER_MAC
 
 
+@pytest.mark.parametrize("forged_at", [10.01, 10.03])
+@pytest.mark.parametrize("resolver", [GATEWAY, "203.0.113.53"])
+def test_a_forger_in_the_middle_is_blamed_though_it_was_the_one_asked(forged_at, resolver):
+    def answer(at, address, mac):
+        payload = struct.pack("!HH8x", 7, 0x8180) + b"name" + packed(address)
+        return at, udp(resolver, 53, VICTIM, 40000, payload, macs=(mac, VICTIM_MAC))
+
+    poison = [(n + 1, arp(2, GATEWAY, VICTIM, FORGER_MAC, VICTIM_MAC)) for n in range(8)]
+    query = udp(VICTIM, 40000, resolver, 53, struct.pack("!HH8x", 7, 0x0100) + b"name", macs=(VICTIM_MAC, FORGER_MAC))
+    race = [(10, query), answer(10.02, "203.0.113.1", GATEWAY_MAC), answer(forged_at, FORGER, FORGER_MAC)]
+    assert only_alert([(0, arp(1, GATEWAY, VICTIM))], poison, race).source.mac == FORGER_MAC
+
+
 def test_a_repeated_query_may_get_another_answer():
     assert incidents_of([dns(0), dns(1), dns(1.1, "203.0.113.1"), dns(1.2, "203.0.113.2")]) == []
 

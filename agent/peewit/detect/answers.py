@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from peewit.addresses import address_text, within
 from peewit.columns import SECOND, Column, as_tuples
 from peewit.decode import marks as mark
+from peewit.detect.arp import ArpCheck
 from peewit.detect.direct import AT_ONCE, forgery, recipient, sender
 from peewit.detect.network import PRIVATE, Network
 from peewit.detect.recent import Recent
@@ -27,8 +28,8 @@ _MOST_SERVERS = 256
 
 
 class DnsCheck:
-    def __init__(self, network: Network, address_of: Callable[[int, int, int], int | None]) -> None:
-        self._network, self._address_of = network, address_of
+    def __init__(self, network: Network, arp: ArpCheck) -> None:
+        self._network, self._arp = network, arp
         self._queries = LastSeen(4096, ANSWER_WAIT, values=1)
         self._answers = LastSeen(4096, ANSWER_WAIT, values=2)
         self.tables = [self._queries.table, self._answers.table]
@@ -37,15 +38,15 @@ class DnsCheck:
         if not len(at := step.marked(mark.DNS_QUERY | mark.DNS_ANSWER)):
             return []
         pieces = (self._follow(step.packets, at[first : first + AT_ONCE]) for first in range(0, len(at), AT_ONCE))
-        clashes, forgers, unasked = map(np.concatenate, zip(*pieces, strict=True))
+        clashes, suspects, others, unasked = map(np.concatenate, zip(*pieces, strict=True))
         seconds = step.packets.clock.take(clashes) // SECOND
-        one_a_second = np.sort(Groups(key_of(forgers, seconds.view(np.uint64))).leaders)
-        found, finding = as_tuples(clashes[one_a_second], forgers[one_a_second]), Finding("answers_to_one_query", 2, 1)
-        verdicts = (self._verdict(step, packet, forger, finding) for packet, forger in found)
+        one_a_second = np.sort(Groups(key_of(suspects, seconds.view(np.uint64))).leaders)
+        found = as_tuples(*(column.take(one_a_second) for column in (clashes, suspects, others)))
+        verdicts = (self._of_clash(step, *clash) for clash in found)
         return heapq.merge(verdicts, self._guesses(step, unasked), key=second_of)
 
-    def _follow(self, packets: Observed, at: Column) -> tuple[Column, Column, Column]:
-        """The answers that clash with another machine's, the forger's MAC for each, and the answers to no query."""
+    def _follow(self, packets: Observed, at: Column) -> tuple[Column, Column, Column, Column]:
+        """The answers that clash with another's, their two MACs with the suspect first, and answers to no query."""
         answers = packets.marks.take(at) & mark.DNS_ANSWER != 0
         # The asker's MAC keeps apart the two legs of a query that a gateway, or a forger, passes on.
         askers = np.where(answers, packets.dst_mac.take(at), packets.src_mac.take(at))
@@ -60,8 +61,18 @@ class DnsCheck:
         when, first_token, first_mac = self._answers.swap(exchanges, seconds, tokens, macs << np.uint64(1) | not_asked)
         first_mac, first_not_asked = first_mac >> np.uint64(1), first_mac & np.uint64(1) != 0
         clashes = ((when != NEVER) & (first_token != tokens) & (first_mac != macs)).nonzero()[0]
-        forgers = np.where(first_not_asked | (asked == macs), first_mac, macs)
-        return at.take(clashes), forgers.take(clashes), at[known == NEVER]
+        suspects = np.where(first_not_asked | (asked == macs), first_mac, macs)
+        return at.take(clashes), suspects.take(clashes), (suspects ^ first_mac ^ macs).take(clashes), at[known == NEVER]
+
+    def _of_clash(self, step: Step, packet: int, suspect: int, other: int) -> Verdict:
+        """A forger that stands in the middle is itself the one that was asked, so what ARP has shown comes first."""
+        second = step.packets.clock.item(packet) // SECOND
+        is_resolver = self._address_of(step, packet, suspect) == sender(step, packet).address
+        is_cleared = (is_resolver or self._arp.has_forged(other, second)) and not self._arp.has_forged(suspect, second)
+        return self._verdict(step, packet, other if is_cleared else suspect, Finding("answers_to_one_query", 2, 1))
+
+    def _address_of(self, step: Step, packet: int, mac: int) -> int | None:
+        return self._arp.address_of(mac, step.packets.vlan.item(packet), step.packets.clock.item(packet) // SECOND)
 
     def _guesses(self, step: Step, unasked: Column) -> list[Verdict]:
         """A forger who cannot see the query sends answers with one id after another."""
@@ -75,7 +86,7 @@ class DnsCheck:
         verdicts = []
         posed_as: dict[object, set[int | None]] = defaultdict(set)
         for packet, size in sorted(zip(unasked[first].tolist(), sizes.tolist(), strict=True)):
-            if size >= BLIND_GUESSES and (mac := packets.src_mac[packet]):
+            if size >= BLIND_GUESSES and (mac := packets.src_mac.item(packet)):
                 verdict = self._verdict(step, packet, mac, Finding("answers_without_query", size, 0))
                 if not self._network.routes(resolver := sender(step, packet), verdict.second):
                     verdicts.append(verdict)
@@ -85,8 +96,8 @@ class DnsCheck:
 
     def _verdict(self, step: Step, packet: int, mac: int, finding: Finding) -> Verdict:
         resolver = sender(step, packet).address or 0
-        address = self._address_of(int(mac), int(step.packets.vlan[packet]), int(step.packets.clock[packet]) // SECOND)
-        forger = Host(None if address == resolver else address, int(mac))
+        address = self._address_of(step, packet, mac)
+        forger = Host(None if address == resolver else address, mac)
         deed = f"forged DNS answers in the name of {address_text(resolver)}"
         return forgery(step, packet, "dns", forger, recipient(step, packet), deed, finding)
 

@@ -63,6 +63,7 @@ class ArpCheck:
         self._claims: Recent[tuple[int, int], _Claim] = Recent(_MOST_DISPUTES)
         self._claimants = np.empty(0, np.uint64)  # their MACs, and those of some that are forgotten
         self._other_address: Recent[int, int] = Recent(_MOST_DISPUTES)
+        self._forgers: Recent[int, int] = Recent(_MOST_DISPUTES)  # from which second on each MAC is known as one
         self._latest: list[tuple[Column, ...]] = []  # the step's claims: by whom, when, and its address before
         self._spoken = (NEVER, 0)  # in which second, and how many verdicts
 
@@ -119,6 +120,7 @@ class ArpCheck:
                 if happened and len(seen) < 100:
                     seen.add(second)
             if (was_pushed or rival) and self._is_forged(address, mac, claim) and self._may_speak(second):
+                self._forgers[mac] = self._forgers.get(mac, second)
                 yield packet, len(claim.pushes | claim.takings), claim.rival, *divmod(self._own_address(mac), 1 << 64)
 
     def _note(self, address: int, mac: int, second: int, rival: int, left: int | None) -> _Claim:
@@ -172,6 +174,9 @@ class ArpCheck:
             if len(later := before[(senders == sender) & (seconds > second)]):
                 address = int(later[0])
         return None if not address or self._is_disputed(address, mac) else address
+
+    def has_forged(self, mac: int, second: int) -> bool:
+        return self._forgers.get(mac, second + 1) <= second
 
     def _own_address(self, mac: int) -> int:
         """An address that the MAC has used beside those that it forged, or zero."""

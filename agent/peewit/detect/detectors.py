@@ -39,7 +39,7 @@ class Detectors:
         self.network = Network(settings.home_networks)
         self.baselines = Baselines(self.network, model.metadata.features)
         self._arp, self._dhcp = ArpCheck(self.network), DhcpCheck(self.network)
-        self._dns = DnsCheck(self.network, self._arp.address_of)
+        self._dns = DnsCheck(self.network, self._arp)
         self.mqtt = MqttCheck()
         self.tables = [self.network.table, *self._arp.tables, *self._dns.tables]
         self.reconfigure(model, settings)
