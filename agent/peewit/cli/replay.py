@@ -69,6 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     report = _report(sensor) if arguments.report else None
     files = CaptureFiles(arguments.files)
     is_tight = arguments.max_memory is not None and config.max_memory < USUAL_MEMORY
+    is_tight |= bool(config.evidence and config.evidence_payloads)  # on a quiet link, those of a whole batch are kept
     tidy = make_room(None if has_budget else files.total_bytes)
     keep_budget = _budget_keeper(sensor, arguments) if has_budget else lambda: None
     began = time.monotonic()
