@@ -29,12 +29,14 @@ def untouched(count: int, kind: DTypeLike) -> Column:
     return np.frombuffer(mmap.mmap(-1, count * np.dtype(kind).itemsize, access=mmap.ACCESS_COPY), kind)
 
 
+def slices(count: int, most: int) -> Iterator[slice]:
+    """That cover `count` rows in order, at most `most` at a time."""
+    return (slice(first, first + most) for first in range(0, count, most))
+
+
 def as_tuples(*columns: Column) -> Iterator[tuple[Any, ...]]:
     """The rows in Python's own numbers, which are made a few at a time, as each takes 32 bytes or more."""
-    parts = (
-        (column[at : at + _TUPLES_AT_ONCE].tolist() for column in columns)
-        for at in range(0, len(columns[0]), _TUPLES_AT_ONCE)
-    )
+    parts = ((column[some].tolist() for column in columns) for some in slices(len(columns[0]), _TUPLES_AT_ONCE))
     return chain.from_iterable(zip(*part, strict=True) for part in parts)
 
 

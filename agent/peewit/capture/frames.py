@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from peewit.columns import Column
+from peewit.columns import Column, slices
 
 # Readable bytes after the last frame, so that a fixed-width read near a frame's end needs no bounds check.
 PADDING = 1024
@@ -43,7 +43,7 @@ class Frames:
 
     def split(self, most: int) -> list["Frames"]:
         """These frames in batches of at most `most`."""
-        return [self] if len(self) <= most else [self[first : first + most] for first in range(0, len(self), most)]
+        return [self] if len(self) <= most else [self[some] for some in slices(len(self), most)]
 
 
 def sparing(batches: Iterable[Frames], runs_short: Callable[[], bool], is_short: bool = False) -> Iterator[Frames]:

@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 
 from peewit.addresses import IPV4_MAPPED, NO_ADDRESS
-from peewit.columns import Column
+from peewit.columns import Column, slices
 from peewit.decode import marks as mark
 from peewit.decode.marks import Marks
 from peewit.decode.packets import ARP, Packets, Payloads
@@ -53,8 +53,8 @@ def mark_dhcp_offers(packets: Packets, payloads: Payloads, rows: Column, found: 
     start = heads(payloads, rows, 20)
     offers = rows[(start[:, 0] == 2) & start[:, 16:].any(axis=1)]  # a reply that gives an address
     found.marks[offers] |= mark.DHCP_OFFER
-    for first in range(0, len(offers), _OFFERS_AT_ONCE):
-        rows = offers[first : first + _OFFERS_AT_ONCE]
+    for some in slices(len(offers), _OFFERS_AT_ONCE):
+        rows = offers[some]
         messages = heads(payloads, rows, _DHCP_BYTES).view(f"V{_DHCP_BYTES}").ravel().tolist()
         found.token[rows] = [crc32(message[28:34]) << 32 | int.from_bytes(message[4:8]) for message in messages]
         packets.ack[rows] = [_settings(message[_DHCP_OPTIONS:]) for message in messages]

@@ -64,7 +64,7 @@ def read_packets(data: Column, layer: Layer) -> tuple[Packets, Column, Column]:
     present, on_wire = layer.present, layer.present + layer.missing
     is_ipv6, is_arp = rows_where(layer.kind == IPV6), rows_where(layer.kind == ARP_FRAME)
     fields = read(data, layer.at, IPV4_HEADER)
-    packets = _ipv4(fields, layer, present, on_wire)
+    packets = _ipv4(fields, layer, on_wire)
     if is_ipv6 is not None:
         _ipv6(data, layer, is_ipv6, packets, present[is_ipv6], on_wire[is_ipv6])
     if is_arp is not None:
@@ -82,13 +82,13 @@ def read_packets(data: Column, layer: Layer) -> tuple[Packets, Column, Column]:
     return packets, start, captured
 
 
-def _ipv4(fields: Column, layer: Layer, present: Column, on_wire: Column) -> Packets:
+def _ipv4(fields: Column, layer: Layer, on_wire: Column) -> Packets:
     first = fields["version_and_size"].copy()
     size = ((first & 15) * np.uint8(4)).astype(np.int32)
     length = _length(fields["length"].astype(np.int32), on_wire, 0)
-    bad = ((first - np.uint8(0x45) > 10) | (present < 20) | (length < size)) & (layer.kind == IPV4)
+    bad = ((first - np.uint8(0x45) > 10) | (layer.present < 20) | (length < size)) & (layer.kind == IPV4)
     if np.count_nonzero(bad):
-        layer.kind[bad] = np.where(present[bad] < 20, CUT_SHORT, MALFORMED)
+        layer.kind[bad] = np.where(layer.present[bad] < 20, CUT_SHORT, MALFORMED)
     fragment = fields["fragment"].astype(np.uint16)
     count = len(layer)
     return Packets(

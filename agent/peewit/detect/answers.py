@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from peewit.addresses import address_text, within
-from peewit.columns import SECOND, Column, as_tuples
+from peewit.columns import SECOND, Column, as_tuples, slices
 from peewit.decode import marks as mark
 from peewit.detect.arp import ArpCheck
 from peewit.detect.direct import AT_ONCE, forgery, recipient, sender
@@ -37,7 +37,7 @@ class DnsCheck:
     def judge(self, step: Step) -> Iterable[Verdict]:
         if not len(at := step.marked(mark.DNS_QUERY | mark.DNS_ANSWER)):
             return []
-        pieces = (self._follow(step.packets, at[first : first + AT_ONCE]) for first in range(0, len(at), AT_ONCE))
+        pieces = (self._follow(step.packets, at[some]) for some in slices(len(at), AT_ONCE))
         clashes, suspects, others, unasked = map(np.concatenate, zip(*pieces, strict=True))
         seconds = step.packets.clock.take(clashes) // SECOND
         one_a_second = np.sort(Groups(key_of(suspects, seconds.view(np.uint64))).leaders)

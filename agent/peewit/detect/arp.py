@@ -13,7 +13,7 @@ from operator import itemgetter
 import numpy as np
 
 from peewit.addresses import address_text, folded, whole
-from peewit.columns import SECOND, Column, as_tuples
+from peewit.columns import SECOND, Column, as_tuples, slices
 from peewit.decode import marks as mark
 from peewit.decode.neighbours import ARP_REPLY
 from peewit.detect.direct import AT_ONCE, forgery, sender
@@ -71,8 +71,8 @@ class ArpCheck:
         """Takes in the whole step at once, though the verdicts are made as they are asked for."""
         at = step.marked(mark.CLAIM)
         at = at[step.packets.token.take(at) != 0]
-        self._latest, pieces = [], range(0, len(at), AT_ONCE)
-        forgeries = chain.from_iterable(self._forgeries(step, at[first : first + AT_ONCE]) for first in pieces)
+        self._latest = []
+        forgeries = chain.from_iterable(self._forgeries(step, at[some]) for some in slices(len(at), AT_ONCE))
         return starmap(partial(_verdict, step), as_tuples(*np.fromiter(forgeries, (np.uint64, 5)).T))
 
     def _forgeries(self, step: Step, at: Column) -> Iterator[tuple[int, int, int, int, int]]:

@@ -4,14 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
 from peewit.addresses import whole
-from peewit.columns import SECOND, Column
+from peewit.columns import SECOND, Column, slices
 from peewit.decode.packets import ARP
-from peewit.detect.activity import Activity, Roles, activities, ends_in, roles_of
+from peewit.detect.activity import Activity, Ends, Roles, activities, ends_in, roles_of
 from peewit.detect.habits import MOST_PLACES, PERIOD, Habits, SavedHabits
 from peewit.detect.network import Network
 from peewit.detect.places import Places
@@ -108,21 +107,24 @@ class Baselines:
                 span = context.rows.second.searchsorted([second, hour_end])
                 hour = ends[slice(*ends.at.searchsorted(span).tolist())]
                 self._places.admit_first(hour.key, hour.mac, free)
-                hour = hour[self._places.may_hold(hour.key)]
-                for first in range(0, len(hour), _ROLES_AT_ONCE):
-                    self._waiting.append(roles_of(hour[first : first + _ROLES_AT_ONCE], context, values))
-                    if sum(map(len, self._waiting)) >= _MOST_WAITING:
-                        self._sum_up(ahead)
                 # Summing up costs Python for each device, so it waits unless it decides who gets a place.
-                if free or seconds[-1] > self.period_end:
-                    self._sum_up(ahead)
+                can_wait = not free and seconds[-1] <= self.period_end
+                for its_period, activity in self._take_in(hour, context, values, can_wait):
+                    ahead[its_period].append(activity)
             self._add(ahead.pop(period, []))
 
-    def _sum_up(self, by_period: defaultdict[int, list[Activity]]) -> None:
-        if waiting := self._waiting:
-            self._waiting = []
-            for period, activity in activities(Roles.join(waiting) if waiting[1:] else waiting[0], self._network):
-                by_period[period].append(activity)
+    def _take_in(self, ends: Ends, context: Context, values: Column, can_wait: bool) -> Iterator[tuple[int, Activity]]:
+        ends = ends[self._places.may_hold(ends.key)]
+        for some in slices(len(ends), _ROLES_AT_ONCE):
+            self._waiting.append(roles_of(ends[some], context, values))
+            if sum(map(len, self._waiting)) >= _MOST_WAITING:
+                yield from self._sum_up()
+        if not can_wait:
+            yield from self._sum_up()
+
+    def _sum_up(self) -> list[tuple[int, Activity]]:
+        waiting, self._waiting = self._waiting, []
+        return activities(Roles.join(waiting) if waiting[1:] else waiting[0], self._network) if waiting else []
 
     def _add(self, summed: Iterable[Activity]) -> None:
         for activity in summed:
@@ -130,9 +132,7 @@ class Baselines:
                 summary.add(activity)
 
     def _catch_up(self) -> None:
-        by_period = defaultdict[int, list[Activity]](list)
-        self._sum_up(by_period)
-        self._add(chain(*by_period.values()))
+        self._add(activity for _, activity in self._sum_up())
 
     def _begin_summary(self, activity: Activity) -> _Summary | None:
         host = Host(whole(activity.high, activity.low), activity.mac)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from peewit.addresses import NO_ADDRESS, whole
-from peewit.columns import SECOND, Column, Columns
+from peewit.columns import SECOND, Column, Columns, as_tuples
 from peewit.detect.verdict import Host
 from peewit.intake import Batch
 from peewit.keys import Groups, key_of
@@ -69,7 +69,7 @@ class Survey:
         self._merge()
         [senders] = self._senders
         senders = senders[np.lexsort((senders.mac, senders.low, senders.high, -senders.packets))]
-        for high, low, mac, packets, size in zip(*(column.tolist() for column in vars(senders).values()), strict=True):
+        for high, low, mac, packets, size in as_tuples(*vars(senders).values()):
             if high != NO_ADDRESS:
                 yield Host(whole(high, low), mac), packets, size
 
