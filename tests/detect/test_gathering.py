@@ -15,12 +15,11 @@ VICTIM = "192.168.1.20"
 
 def detections_of(*parts):
     model, windows = load_model("default"), Intake(DetectionSettings()).windows
-    classifier, features, network = Classifier(model), FeatureExtractor(model.columns), Inventory().network
+    classifier, features, inventory = Classifier(model), FeatureExtractor(model.columns), Inventory()
     return [
         detection
         for window in windows(batches(in_order(*parts)))
-        for piece in classifier.judge(window, features.update(window.flows), network)
-        for detection in piece
+        for detection in classifier.judge(window, features.update(window.flows), inventory)
     ]
 
 

@@ -8,12 +8,12 @@ from peewit.columns import Column
 from peewit.decode.packets import ARP
 from peewit.detect.detection import KINDS, Detection, Finding, Kind
 from peewit.detect.flagged import KIND_NAMES, RECON, Features, Flagged
-from peewit.detect.gathering import IsInside, gather, pieces
+from peewit.detect.gathering import gather, pieces
 from peewit.detect.lead_in import PATTERNS, LeadIn
 from peewit.detect.long_attacks import LongAttacks
 from peewit.detect.metadata import BENIGN
 from peewit.detect.model import Model
-from peewit.devices.network import Network
+from peewit.devices.inventory import Inventory
 from peewit.features.catalogue import CATALOGUE
 from peewit.flows.records import CLIENT
 from peewit.flows.window import Window
@@ -39,17 +39,16 @@ class Classifier:
         if (self._by_kind(model.score(np.zeros_like(self._usual)[None])) >= self._thresholds[:, None]).any():
             self._floors[:] = -np.inf
 
-    def judge(self, window: Window, values: Column, network: Network) -> Iterator[list[Detection]]:
-        """The detections on a window's records, given `Model.columns` of each: one run of seconds after another."""
+    def judge(self, window: Window, values: Column, inventory: Inventory) -> Iterator[Detection]:
+        """The detections on a window's records, given `Model.columns` of each."""
         flows, (at, kinds, chances) = window.flows, self._flag(values[:, : len(self._usual)])
-        is_inside = network.inside
         for lead_in in self._lead_ins:
             lead_in.begin(flows, at)
         # A gateway asks for absent hosts all day. That is no incident, so it need not be gathered into one.
         if len(at) and len(sweeps := ((kinds == RECON) & (flows.protocol.take(at) == ARP)).nonzero()[0]):
             askers = flows.macs[CLIENT].take(at.take(sweeps)), flows.second.take(at.take(sweeps))
             at, kinds, chances = (
-                np.delete(one, sweeps[network.gateways.hold(*askers)]) for one in (at, kinds, chances)
+                np.delete(one, sweeps[inventory.network.gateways.hold(*askers)]) for one in (at, kinds, chances)
             )
         if len(at):
             self._features.begin(values)
@@ -58,22 +57,22 @@ class Classifier:
                 last = int(flagged.second[-1])
                 for lead_in in self._lead_ins:
                     flagged = lead_in.added_to(flagged, flows)
-                yield from self._gather(self._long_attacks.take(flagged, last), window, is_inside)
+                yield from self._gather(self._long_attacks.take(flagged, last), window, inventory)
             self._features.end(self._long_attacks.held)
         for lead_in in self._lead_ins:
             lead_in.end(flows, window.through)
-        yield from self.pass_time(window.through, is_inside)
+        yield from self.pass_time(window.through, inventory)
 
-    def pass_time(self, through: int, is_inside: IsInside, is_last: bool = False) -> Iterator[list[Detection]]:
+    def pass_time(self, through: int, inventory: Inventory, is_last: bool = False) -> Iterator[Detection]:
         """The detections of long attacks that are due by this second, or all of them if the capture ends with it."""
         if is_last:
             self._long_attacks.end_at(through)
-        return self._gather(self._long_attacks.take(None, through), None, is_inside)
+        return self._gather(self._long_attacks.take(None, through), None, inventory)
 
-    def _gather(self, rows: Flagged | None, window: Window | None, is_inside: IsInside) -> Iterator[list[Detection]]:
+    def _gather(self, rows: Flagged | None, window: Window | None, inventory: Inventory) -> Iterator[Detection]:
         for piece in pieces(rows.second, rows.subject) if rows else ():
             assert rows is not None
-            yield gather(rows[piece], self._features, window, is_inside, self._explain)
+            yield from gather(rows[piece], self._features, window, inventory, self._explain)
 
     def flags(self, values: Column) -> Column:
         """Which rows of the model's features it flags."""

@@ -2,20 +2,28 @@
 
 from collections.abc import Callable
 
-from peewit.detect.detection import Detection
+import numpy as np
+
+from peewit.addresses import whole
+from peewit.columns import Column, as_tuples
+from peewit.detect.flagged import Flagged
+from peewit.keys import Groups, key_of
 
 
-def without_decoys(detections: list[Detection], address_of: Callable[[int, int, int], int | None]) -> list[Detection]:
-    """Where one MAC scans one host under several addresses at once, keeps the address that it gives in ARP."""
-    scans: dict[tuple[int, int, int | None], list[Detection]] = {}
-    for detection in detections:
-        if detection.kind == "recon" and len(detection.source.packets) == len(detection.target.packets) == 1:
-            [source], [target] = detection.source.packets, detection.target.packets
-            scans.setdefault((detection.second, source.mac, target.address), []).append(detection)
-    decoys: set[int] = set()
-    for together in (group for group in scans.values() if len(group) > 1):
-        [source] = together[0].source.packets
-        own = address_of(source.mac, 0, together[0].second)
-        if any(detection.subject == own for detection in together):
-            decoys.update(id(detection) for detection in together if detection.subject != own)
-    return [detection for detection in detections if id(detection) not in decoys]
+def are_decoys(scans: Flagged, has_subject: Column, address_of: Callable[[int, int, int], int | None]) -> Column:
+    """Where one MAC scans one host under several addresses at once, only the address that it gives in ARP is its own.
+
+    `scans` has a record of each detection in which one source scans one target.
+    """
+    found = np.zeros(len(scans), bool)
+    if len(scans) < 2:
+        return found
+    together = Groups(key_of(scans.second.view(np.uint64), scans.src_mac, scans.dst_high, scans.dst_low))
+    several, (high, low, _) = together.sizes > 1, scans.subjects()
+    for start, stop in as_tuples(together.starts[several], together.stops[several]):
+        at = together.order[start:stop].tolist()
+        own = address_of(scans.src_mac.item(at[0]), 0, scans.second.item(at[0]))
+        is_other = [own != (whole(high.item(row), low.item(row)) if has_subject[row] else None) for row in at]
+        if not all(is_other):
+            found[at] = is_other
+    return found

@@ -1,13 +1,12 @@
 """Finds floods, scans, guessing and web probing: computes the model's features of each flow record, and scores them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from peewit.addresses import Host
 from peewit.columns import Column
 from peewit.detect.base import Detector
 from peewit.detect.classifier import Classifier
-from peewit.detect.decoys import without_decoys
 from peewit.detect.detection import Detection
 from peewit.detect.model import Model
 from peewit.detect.mqtt.senders import MqttSenders
@@ -31,15 +30,10 @@ class FlowScorer:
     def detect(self, window: Window, values: Column, inventory: Inventory) -> Iterable[Detection]:
         """`values` are the features of the window's records."""
         self._mqtt.update(window)
-        return self._in_order(self._classifier.judge(window, values, inventory.network), inventory)
+        return filter(self._mqtt.complete, self._classifier.judge(window, values, inventory))
 
     def pass_time(self, through: int, inventory: Inventory, is_last: bool) -> Iterable[Detection]:
-        return self._in_order(self._classifier.pass_time(through, inventory.network.inside, is_last), inventory)
-
-    def _in_order(self, pieces: Iterable[list[Detection]], inventory: Inventory) -> Iterator[Detection]:
-        for detections in pieces:
-            genuine = without_decoys(detections, inventory.claims.address_of)
-            yield from filter(self._mqtt.complete, sorted(genuine, key=lambda one: (one.second, -one.support)))
+        return filter(self._mqtt.complete, self._classifier.pass_time(through, inventory, is_last))
 
 
 class FlowModelDetector(Detector):

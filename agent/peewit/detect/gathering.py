@@ -1,23 +1,25 @@
 """Gathers the flow records that the model flagged into detections: one for each attack and second.
 
 The records are sorted into a span for each detection, and every field is then computed for all detections at once.
+They stay in columns until their turn, so that each object is used and freed while it is in the CPU's cache.
 """
 
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
 from functools import partial
 from itertools import pairwise, repeat
-from operator import setitem
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
 from peewit.addresses import folded
-from peewit.columns import SECOND, Column, as_tuples
-from peewit.decode.packets import ARP, ICMP, ICMP6, TCP, UDP
+from peewit.columns import SECOND, Column
+from peewit.decode.packets import PROTOCOL_NAMES
+from peewit.detect.decoys import are_decoys
 from peewit.detect.detection import Detection, Finding, Host, Kind, Side, address_words, empty_counter
 from peewit.detect.flagged import DOS, KIND_NAMES, RECON, WEB, Features, Flagged
+from peewit.devices.inventory import Inventory
 from peewit.flows.window import Window
 from peewit.keys import Groups, Spans, changes, key_of, running_total
 
@@ -30,12 +32,12 @@ _NEARLY_ALL, _BYSTANDER = 0.9, 100  # a share of a flood, and how many times les
 # To save memory, a piece holds about this many detections, or `_ROWS_A_DETECTION` times as many records.
 _PIECE, _ROWS_A_DETECTION = 1024, 8
 _SPAN_SHIFT = 46  # in a sort key, the bits below hold a weight
-_PROTOCOLS = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMP6: "icmp", ARP: "arp", 47: "gre", 50: "esp", 132: "sctp"}
+_MQTT = 0xFFFF  # in place of a protocol's number
+_PROTOCOLS, _KIND_NAMES = PROTOCOL_NAMES | {_MQTT: "mqtt"}, np.array(KIND_NAMES, object)
 
 _new_host = partial(tuple.__new__, Host)  # from a pair, without the call to Python that `Host()` makes
 _DEFAULTS = {field.name: repeat(field.default) for field in fields(Detection)} | {"detector": repeat("model")}
 
-Key = TypeVar("Key")
 Explain = Callable[[Column, Kind], list[Finding]]  # given a record's features
 IsInside = Callable[[Column, Column, Column], Column]  # given the halves of addresses, and seconds
 
@@ -88,13 +90,13 @@ def pieces(seconds: Column, subjects: Column | None = None) -> Iterator[slice]:
 
 
 def gather(
-    rows: Flagged, features: Features, window: Window | None, is_inside: IsInside, explain: Explain
-) -> list[Detection]:
-    """By kind, then second, then size. There is at least one record, and they are in time order.
+    rows: Flagged, features: Features, window: Window | None, inventory: Inventory, explain: Explain
+) -> Iterator[Detection]:
+    """By second, and the best supported first. There is at least one record, and they are in time order.
 
     `window` is the one that has just been scored, if any. Records that were held come from earlier ones.
     """
-    rows, detections, has_subject = _by_attack(rows, is_inside)
+    rows, detections, has_subject = _by_attack(rows, inventory.network.inside)
     of_one_victim = (rows.kind == DOS) & has_subject.take(detections.index)
     if of_one_victim.any() and not (kept := ~(of_one_victim & _are_bystanders(rows, detections))).all():
         rows, detections = rows[kept], Spans(changes(detections.index[kept]))
@@ -106,43 +108,55 @@ def gather(
     leaders, weights, is_flagged = rows[detections.starts], np.where(rows.kind == DOS, rows.weight, 1), rows.chance > 0
     packets, flagged = np.maximum(rows.sent, 1) * weights, total(is_flagged.astype(np.intp))
     votes = np.where(rows.kind == WEB, np.maximum(rows.requests, 1), weights) * is_flagged
+    support = total(votes) + total(packets * is_flagged) / _PACKETS_A_VOTE
+    sources = _Sides(detections, _MAX_SOURCES, packets, rows.src_high, rows.src_low, rows.src_mac)
+    targets = _Sides(detections, _MAX_TARGETS, packets, rows.dst_high, rows.dst_low, rows.dst_mac, rows.port)
+    scans = ((leaders.kind == RECON) & sources.is_single & targets.is_single & (support != 0)).nonzero()[0]
+    support[scans[are_decoys(leaders[scans], has_subject.take(scans), inventory.claims.address_of)]] = 0
+    order = np.lexsort((-support, leaders.second))
+    order = order[support.take(order) != 0]
+
     by_protocol = _Ranking(detections, rows.protocol, packets, ties=rows.protocol)
     are_mqtt = total(rows.is_mqtt.astype(np.intp)) * 2 > detections.sizes
-    protocols = as_tuples(rows.protocol.take(by_protocol.leaders.take(by_protocol.starts)), are_mqtt)
+    protocols = np.where(are_mqtt, _MQTT, rows.protocol.take(by_protocol.leaders.take(by_protocol.starts)))
     ends = (leaders.second + 1) * SECOND
     if window and leaders.second.max() > window.through:
         ends[leaders.second > window.through] = window.end_of(window.through + 1)
-    kinds, (high, low, vlans) = [KIND_NAMES[number] for number in leaders.kind.tolist()], leaders.subjects()
+    kinds, (high, low, vlans) = _KIND_NAMES.take(leaders.kind), leaders.subjects()
     first_flagged = detections.reduce(np.minimum, np.where(is_flagged, rows.own_second, rows.second))
-    columns = {
-        "second": leaders.second.tolist(),
-        "time": (ends + detections.reduce(np.maximum, rows.last_seen - rows.last_clock)).tolist(),
-        "first_seen": detections.reduce(np.minimum, rows.first_seen).tolist(),
-        "last_seen": detections.reduce(np.maximum, rows.last_seen).tolist(),
+    plain = {
+        "second": leaders.second,
+        "time": ends + detections.reduce(np.maximum, rows.last_seen - rows.last_clock),
+        "first_seen": detections.reduce(np.minimum, rows.first_seen),
+        "last_seen": detections.reduce(np.maximum, rows.last_seen),
         "kind": kinds,
-        "subject": [one if known else None for one, known in zip(_whole(high, low), has_subject.tolist(), strict=True)],
-        "vlan": (vlans * has_subject).tolist(),
-        "source": _sides(detections, _MAX_SOURCES, packets, rows.src_high, rows.src_low, rows.src_mac),
-        "target": _sides(detections, _MAX_TARGETS, packets, rows.dst_high, rows.dst_low, rows.dst_mac, rows.port),
-        "packets": total(packets).tolist(),
-        "protocol": ["mqtt" if is_mqtt else _PROTOCOLS.get(number, "ip") for number, is_mqtt in protocols],
-        "support": (total(votes) + total(packets * is_flagged) / _PACKETS_A_VOTE).tolist(),
-        "confidence": (total(rows.chance.astype(np.float64)) / np.maximum(flagged, 1)).tolist(),
-        "findings": [
-            partial(explain, *pair) for pair in zip(_examples(rows, features, detections), kinds, strict=True)
-        ],
-        "ports": _busiest_ports(rows.port, detections, packets),
-        "services": _as_bytes(_services(rows.protocol, rows.port), detections, leaders.kind == RECON),
-        "served_share": (total(packets * rows.is_served) / total(packets)).tolist(),
-        "could_be_reply": (total((rows.could_be_reply & is_flagged).astype(np.intp)) * 2 > flagged).tolist(),
-        "seconds": (leaders.second - first_flagged + 1).tolist(),
-        "next_within": detections.reduce(np.maximum, rows.next_within).tolist(),
+        "subject": np.where(has_subject, np.array(_whole(high, low), object), None),  # type: ignore[call-overload]
+        "vlan": vlans * has_subject,
+        "packets": total(packets),
+        "support": support,
+        "confidence": total(rows.chance.astype(np.float64)) / np.maximum(flagged, 1),
+        "served_share": total(packets * rows.is_served) / total(packets),
+        "could_be_reply": total((rows.could_be_reply & is_flagged).astype(np.intp)) * 2 > flagged,
+        "seconds": leaders.second - first_flagged + 1,
+        "next_within": detections.reduce(np.maximum, rows.next_within),
     }
-    found = list(map(Detection, *(_DEFAULTS | columns).values()))
-    for number in (has_subject & (detections.reduce(np.maximum, rows.weight) > 1)).nonzero()[0] if window else ():
-        assert window is not None
-        _count_unsampled(found[number], leaders[number : number + 1], window)
-    return [detection for detection in found if detection.support]
+    columns: dict[str, Iterable[Any]] = {name: column.take(order).tolist() for name, column in plain.items()}
+    examples = map(np.ndarray.copy, features.of(_examples(rows, features, detections).take(order)))
+    columns |= {
+        "source": sources.of(order),
+        "target": targets.of(order),
+        "protocol": map(_PROTOCOLS.get, protocols.take(order).tolist(), repeat("ip")),
+        "findings": map(partial, repeat(explain), examples, columns["kind"]),
+        "ports": _busiest_ports(rows.port, detections, packets, order),
+        "services": _as_bytes(_services(rows.protocol, rows.port), detections, leaders.kind == RECON, order),
+    }
+    found = map(Detection, *(_DEFAULTS | columns).values())
+    if not window or not (is_sampled := has_subject & (detections.reduce(np.maximum, rows.weight) > 1)).any():
+        return found
+    return (
+        _with_unsampled(detection, leaders[number : number + 1], window) if is_sampled[number] else detection
+        for number, detection in zip(order.tolist(), found, strict=True)
+    )
 
 
 def _by_attack(rows: Flagged, is_inside: IsInside) -> tuple[Flagged, Spans, Column]:
@@ -172,46 +186,59 @@ def _are_bystanders(rows: Flagged, detections: Spans) -> Column:
     return sources.weights.take(sources.of_rows()) < least.take(detections.index)
 
 
-def _examples(rows: Flagged, features: Features, detections: Spans) -> list[Column]:
-    """The features of each detection's example: the record with the highest confidence, then the largest values."""
+def _examples(rows: Flagged, features: Features, detections: Spans) -> Column:
+    """Each detection's example in `features`: the record with the highest confidence, then the largest values."""
     sums = features.sums(rows.features)
     sums[rows.chance < detections.reduce(np.maximum, rows.chance).take(detections.index)] = -np.inf
     best = (~(sums < detections.reduce(np.maximum, sums).take(detections.index))).nonzero()[0]
-    return [row.copy() for row in features.of(rows.features.take(best.take(best.searchsorted(detections.starts))))]
+    return rows.features.take(best.take(best.searchsorted(detections.starts)))
 
 
-def _sides(
-    detections: Spans, most: int, packets: Column, high: Column, low: Column, mac: Column, port: Column | None = None
-) -> list[Side]:
-    ranked = _Ranking(detections, folded(high, low), packets)
-    listed, weights, unlisted = np.arange(len(ranked.leaders)), ranked.weights, [b""] * len(ranked.starts)
-    if (is_large := ranked.sizes > most).any():
-        # Of many hosts the busiest are listed as they are, and the rest by a few that carry their packets.
-        # Enough of these stand-ins are kept that none could pass for the main host.
-        few = most // 2
-        strides = np.maximum(ranked.sizes - few, 0) // few * is_large + 1
-        stand_ins = Spans(np.maximum(ranked.ranks - few, 0) % strides.take(ranked.index) == 0)
-        listed, weights = stand_ins.starts, _sums(stand_ins, weights)
-        unlisted = _as_bytes(address_words(high.take(ranked.leaders), low.take(ranked.leaders)), ranked, is_large)
-    shown, owners = ranked.leaders.take(listed), ranked.index.take(listed)
-    hosts = _hosts(high.take(shown), low.take(shown), mac.take(shown))
-    sides = [Side(empty_counter(), {}, words) for words in unlisted]
-    _fill([side.packets for side in sides], owners, hosts, weights)
-    if port is not None and (has_few := (ranked.sizes > 1) & (ranked.sizes <= _MAX_PORTS)).any():
-        own_ports = ranked.common(port).take(listed) * has_few.take(owners)
-        at = own_ports.nonzero()[0]
-        _fill([side.ports for side in sides], owners.take(at), map(hosts.__getitem__, at.tolist()), own_ports.take(at))
-    return sides
+class _Sides:
+    """The sources of all detections, or their targets."""
+
+    def __init__(
+        self,
+        detections: Spans,
+        most: int,
+        packets: Column,
+        high: Column,
+        low: Column,
+        mac: Column,
+        port: Column | None = None,
+    ) -> None:
+        self._ranked = ranked = _Ranking(detections, folded(high, low), packets)
+        self.is_single, self._is_large = ranked.sizes == 1, ranked.sizes > most
+        listed, self._weights, self._words = np.arange(len(ranked.leaders)), ranked.weights, low[:0]
+        if self._is_large.any():
+            # Of many hosts the busiest are listed as they are, and the rest by a few that carry their packets.
+            # Enough of these stand-ins are kept that none could pass for the main host.
+            few = most // 2
+            strides = np.maximum(ranked.sizes - few, 0) // few * self._is_large + 1
+            stand_ins = Spans(np.maximum(ranked.ranks - few, 0) % strides.take(ranked.index) == 0)
+            listed, self._weights = stand_ins.starts, _sums(stand_ins, ranked.weights)
+            self._words = address_words(high.take(ranked.leaders), low.take(ranked.leaders))
+        shown, self._owners = ranked.leaders.take(listed), ranked.index.take(listed)
+        self._hosts, self._ports = _hosts(high.take(shown), low.take(shown), mac.take(shown)), np.zeros_like(shown)
+        if port is not None and (has_few := (ranked.sizes > 1) & (ranked.sizes <= _MAX_PORTS)).any():
+            self._ports = ranked.common(port).take(listed) * has_few.take(self._owners)
+
+    def of(self, order: Column) -> Iterator[Side]:
+        at = self._ports.nonzero()[0]
+        return map(
+            Side,
+            _counters(self._owners, self._hosts, self._weights, order),
+            map(dict, _pairs(self._owners.take(at), self._hosts.take(at), self._ports.take(at), order)),
+            _as_bytes(self._words, self._ranked, self._is_large, order),
+        )
 
 
-def _hosts(high: Column, low: Column, mac: Column) -> list[Host]:
+def _hosts(high: Column, low: Column, mac: Column) -> Column:
     """A host that recurs is made only once."""
     alike = Groups(key_of(high, low, mac))
     first = alike.leaders
     pairs = zip(_whole(high.take(first), low.take(first)), mac.take(first).tolist(), strict=True)
-    hosts = np.fromiter(map(_new_host, pairs), object, len(first))
-    found: list[Host] = hosts.take(alike.unsort(alike.index)).tolist()
-    return found
+    return np.fromiter(map(_new_host, pairs), object, len(first)).take(alike.unsort(alike.index))
 
 
 def _whole(high: Column, low: Column) -> list[int]:
@@ -221,33 +248,43 @@ def _whole(high: Column, low: Column) -> list[int]:
     return addresses
 
 
-def _fill(tables: Sequence[dict[Key, int]], owners: Column, keys: Iterable[Key], values: Column) -> None:
-    """Puts each key and its value in the table of its owner. The loop runs in C."""
-    deque(map(setitem, map(tables.__getitem__, owners.tolist()), keys, values.tolist()), maxlen=0)
+def _pairs(owners: Column, keys: Column, values: Column, order: Column) -> Iterator[Iterable[tuple[Any, int]]]:
+    """For each of these detections, the keys and values of the rows that it owns. `owners` is sorted."""
+    if not len(owners):
+        return repeat(())
+    spans = list(map(slice, owners.searchsorted(order).tolist(), owners.searchsorted(order, "right").tolist()))
+    return map(zip, map(keys.tolist().__getitem__, spans), map(values.tolist().__getitem__, spans))
 
 
-def _busiest_ports(ports: Column, detections: Spans, packets: Column) -> list[Counter[int]]:
+def _counters(owners: Column, keys: Column, values: Column, order: Column) -> Iterator[Counter[Any]]:
+    for pairs in _pairs(owners, keys, values, order):
+        dict.update(counter := empty_counter(), pairs)  # `Counter.update` would count the pairs
+        yield counter
+
+
+def _busiest_ports(ports: Column, detections: Spans, packets: Column, order: Column) -> Iterator[Counter[int]]:
     ranked = _Ranking(detections, ports, packets * (ports != 0), ties=ports)
-    found: list[Counter[int]] = [empty_counter() for _ in range(len(detections.starts))]
     top = ((ranked.ranks < _MAX_PORTS) & (ranked.weights > 0)).nonzero()[0]
-    _fill(found, ranked.index.take(top), ports.take(ranked.leaders.take(top)).tolist(), ranked.weights.take(top))
-    return found
+    return _counters(ranked.index.take(top), ports.take(ranked.leaders.take(top)), ranked.weights.take(top), order)
 
 
 def _services(protocol: Column, port: Column) -> Column:
     return protocol.astype(np.uint64) << np.uint64(16) | port
 
 
-def _as_bytes(words: Column, spans: Spans, wanted: Column) -> list[bytes]:
-    data = words.tobytes() if wanted.any() else b""
-    return [data[start:stop] for start, stop in as_tuples(spans.starts * 8, spans.stops * 8 * wanted)]
+def _as_bytes(words: Column, spans: Spans, wanted: Column, order: Column) -> Iterator[bytes]:
+    """For each of these spans, its words if they are wanted."""
+    if not wanted.any():
+        return repeat(b"")
+    starts, stops = (8 * edges.take(order) for edges in (spans.starts, spans.stops * wanted))
+    return map(words.tobytes().__getitem__, map(slice, starts.tolist(), stops.tolist()))
 
 
-def _count_unsampled(detection: Detection, leader: Flagged, window: Window) -> None:
+def _with_unsampled(detection: Detection, leader: Flagged, window: Window) -> Detection:
     """Adds the hosts and ports of the flows that the sample of a busy second left out."""
     packets, at = window.packets, window.unsampled.get(detection.second)
     if at is None:
-        return
+        return detection
     if detection.kind == "dos" and len(detection.source.packets) > 1:
         at = at[packets.dst_low.take(at) == leader.dst_low]
         detection.source.unlisted += address_words(packets.src_high.take(at), packets.src_low.take(at)).tobytes()
@@ -259,3 +296,4 @@ def _count_unsampled(detection: Detection, leader: Flagged, window: Window) -> N
         scale = 1 + len(at) / detection.packets
         detection.packets += len(at)
         detection.ports = Counter({port: round(sent * scale) for port, sent in detection.ports.items()})
+    return detection
