@@ -54,22 +54,34 @@ class Columns:
     def blank(cls, count: int, allocate: Callable[[int, DTypeLike], Column] = np.zeros) -> Self:
         return cls(**{one.name: allocate(count, one.type.__metadata__[0]) for one in fields(cls)})  # type: ignore[union-attr]
 
+    @classmethod
+    def from_columns(cls, columns: dict[str, Column]) -> Self:
+        """From all of its columns, by name. For a few rows, `__init__` would take as long as making those."""
+        batch = object.__new__(cls)
+        batch.__dict__ = columns
+        return batch
+
+    def replacing(self, **columns: Column) -> Self:
+        return self.from_columns(self.__dict__ | columns)
+
     def __len__(self) -> int:
-        return len(next(iter(vars(self).values())))
+        for column in self.__dict__.values():
+            return len(column)
+        return 0
 
     def __getitem__(self, which: slice | Column) -> Self:
         if isinstance(which, slice):
-            return type(self)(**{name: column[which] for name, column in vars(self).items()})
+            return self.from_columns({name: column[which] for name, column in self.__dict__.items()})
         rows = which.nonzero()[0] if which.dtype == bool else which
-        return type(self)(**{name: column.take(rows, axis=0) for name, column in vars(self).items()})
+        return self.from_columns({name: column.take(rows, 0) for name, column in self.__dict__.items()})
 
     def leaving_out(self, rows: Column) -> Self:
         """The rows are in order. Where they are few, the runs between them are copied whole."""
         if len(rows) * _LEAST_RUN > len(self):
             return self[np.delete(np.arange(len(self)), rows)]
         runs = list(map(slice, [0, *(rows + 1).tolist()], [*rows.tolist(), None]))
-        return type(self)(
-            **{name: np.concatenate([column[run] for run in runs]) for name, column in vars(self).items()}
+        return self.from_columns(
+            {name: np.concatenate([column[run] for run in runs]) for name, column in vars(self).items()}
         )
 
     def put(self, start: int, part: Self) -> None:
@@ -80,4 +92,5 @@ class Columns:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """The parts end to end, in newly allocated columns."""
-        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
+        columns = list(map(vars, parts))
+        return cls.from_columns({name: np.concatenate([part[name] for part in columns]) for name in columns[0]})

@@ -4,8 +4,6 @@ A parser's many NumPy calls cost about the same for ten packets as for a thousan
 concern any parser.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from peewit.columns import Column
@@ -53,4 +51,4 @@ class Backlog:
         self._packets, self._payloads = [], []
         self._waiting = self._bytes = self._passed = 0
         events = self._reader.read(packets, payloads)
-        return [events.each(lambda table: replace(table, packet=numbers.take(table.packet)))]
+        return [events.each(lambda table: table.replacing(packet=numbers.take(table.packet)))]

@@ -24,6 +24,9 @@ class Events(Columns):
         if self.flow is None:
             self.flow = np.full(len(self.packet), NO_FLOW, np.int32)
 
+    def __len__(self) -> int:
+        return len(self.packet)
+
     @classmethod
     @cache
     def none(cls) -> Self:
