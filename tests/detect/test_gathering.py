@@ -57,7 +57,7 @@ def test_the_smallest_of_too_many_scanners_share_a_detection():
         [(0.1, tcp(source, 40000, f"192.168.3.{number}", port, "S")) for port in range(1, 31 + number)]
         for number, source in enumerate(scanners)
     ]
-    *named, rest = detections_of(*scans)
+    rest, *named = detections_of(*scans)  # together they are the largest
     assert [detection.subject for detection in named] == [parse_address(source) for source in scanners[:2:-1]]
     assert rest.subject is None
     assert addresses(rest.source) == {parse_address(scanners[number]): 30 + number for number in range(3)}
