@@ -87,6 +87,43 @@ def test_hosts_behind_a_gateway_are_not_the_gateway(size):
     ]
 
 
+@pytest.mark.parametrize("size", [1, 20_000])
+def test_a_hub_that_routes_ipv6_alone_keeps_its_ipv4_address_also_after_a_restart(size):
+    thread = [exchange(5 + n, "fd00:1::7", "2001:db8:f::1", mac=MAC, server_mac=mac_of(PLUG)) for n in range(4)]
+    first, second = new_pipeline(), new_pipeline()
+    expected = [([mac_of(PLUG)], [PLUG], []), ([MAC], ["fd00:1::7"], [])]
+    devices = changes_of(exchange(0, PLUG), *thread, exchange(20, PLUG), pipeline=first, size=size).devices
+    assert sorted((one.macs, one.addresses, one.roles) for one in devices) == expected
+    second.restore(json.loads(json.dumps(first.learned())))
+    [again] = changes_of(exchange(100, PLUG), pipeline=second).devices
+    assert (again.macs, again.addresses, again.roles) == expected[0]
+    assert second.inventory.is_gateway(int(mac_of(PLUG).replace(":", ""), 16), 0)
+
+
+def test_the_router_of_a_network_without_ipv4_is_its_gateway():
+    visits = [exchange(n, "fd00:1::7", "2001:db8:f::1", mac=MAC, server_mac=GATEWAY_MAC) for n in range(4)]
+    devices = changes_of(*visits, exchange(9, "fd00:1::7", "fd00:1::1", mac=MAC, server_mac=GATEWAY_MAC)).devices
+    assert {device.macs[0]: device.roles for device in devices} == {MAC: [], GATEWAY_MAC: ["gateway"]}
+
+
+@pytest.mark.parametrize("size", [1, 20_000])
+def test_a_device_that_was_met_over_ipv6_gets_its_first_ipv4_address_from_arp(size):
+    claims = [(5, arp(1, PLUG, GATEWAY, MAC)), (7, arp(2, GATEWAY, "192.168.1.9", MAC))]
+    assert who(exchange(0, "fd00:1::7", "2001:db8:f::1", mac=MAC), claims, size=size) == [([MAC], [PLUG, "fd00:1::7"])]
+
+
+@pytest.mark.parametrize(("days_between", "known"), [(0, 3), (20, 1)])
+def test_a_device_is_forgotten_only_when_the_packets_own_dates_are_a_month_on(monkeypatch, days_between, known):
+    monkeypatch.setattr("peewit.flows.buffer.ROUND_ROWS", 20)
+    pipeline = new_pipeline()
+    for number, days in enumerate([20, 20, 40 if days_between else 20]):
+        start, address = number * days_between * DAY, f"192.168.1.{30 + number}"
+        for frames in batches(in_order(*(exchange(start + at, address) for at in range(0, days * DAY, 3 * HOUR)))):
+            pipeline.feed(frames)
+    pipeline.finish()
+    assert len(pipeline.inventory.devices) == known
+
+
 def test_leaked_and_forged_packets_make_neither_gateways_nor_devices():
     leaks = [(n, tcp(f"172.17.0.{n}", 40000, CLOUD, 443, "R", macs=(mac_of(PLUG), GATEWAY_MAC))) for n in range(2, 9)]
     flood = syn_flood(10, forged, PLUG, 5000)

@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from peewit.addresses import GROUP_MAC, whole, word_of
-from peewit.columns import Column, as_tuples
+from peewit.columns import SECOND, Column, as_tuples
 from peewit.decode.packets import ARP
 from peewit.devices.device import ID_BITS, Device, free_id
 from peewit.devices.network import Placement
-from peewit.devices.periods import DAY, HOUR, WatchedTime
-from peewit.flows.records import FlowEnds, Flows, both
+from peewit.devices.periods import DAY, HOUR, PERIOD, WatchedTime
+from peewit.flows.records import CLIENT, FlowEnds, Flows, both
 from peewit.keys import Groups, contains, key_of, one_key
 from peewit.tables import NEVER, Bindings, ColumnMap, LastSeen
 
@@ -33,6 +33,7 @@ class Identities:
         self._watched = watched
         self._known = ColumnMap()  # by identity: the second from which the device is known, above its id
         self._with_mac = 0
+        self._without_ipv4: set[int] = set()  # ids
         self._users = Bindings(4096, MAX_IDLE * 600, device="u4", on_link="?")  # of each address
         self._sightings = LastSeen(4096, 3600)  # of hosts that are not admitted, in this round
         self.tables = [self._users.table, self._sightings.table]
@@ -48,7 +49,11 @@ class Identities:
             ids = self._ids(macs, flows.second) * direct
 
         # A forger claims addresses in ARP that are not its own.
-        users = FlowEnds.where((ids != 0) & sent & ((converses | flows.to_group) & (flows.protocol != ARP)))
+        is_arp = flows.protocol == ARP
+        uses = (ids != 0) & sent & (converses | flows.to_group) & ~is_arp
+        if self._without_ipv4:
+            self._list_first_ipv4(flows, ids * ((uses | (sent & is_arp)) & (flows.highs[CLIENT] == 0)), on_link)
+        users = FlowEnds.where(uses)
         asking = FlowEnds.where(inside & ~direct & (macs & np.uint64(GROUP_MAC) == 0))
         if not len(users) and not len(asking):
             return ids
@@ -98,6 +103,15 @@ class Identities:
         ids *= known < seconds + 1 << ID_BITS
         return ids
 
+    def _list_first_ipv4(self, flows: Flows, ids: Column, on_link: Column) -> None:
+        """As on admission, ARP is enough for that: a device that only floods holds no conversation to show it in."""
+        ends = FlowEnds.where(ids != 0)
+        if len(ends := ends[contains(np.fromiter(self._without_ipv4, np.uint32), ends.own(ids))]):
+            ends = ends[Groups(key_of(ends.own(ids))).leaders]
+            for device, address, was_on_link in as_tuples(ends.own(ids), ends.own(flows.lows), on_link.take(ends.at)):
+                self.devices[device].addresses[address] = was_on_link
+                self._without_ipv4.remove(device)
+
     def _list_addresses(self, flows: Flows, users: FlowEnds, keys: Column, devices: Column, on_link: Column) -> None:
         if not len(users):
             return
@@ -121,11 +135,14 @@ class Identities:
         self.devices[device.id] = device
         self._known[device.identity] = second << ID_BITS | device.id
         self._with_mac += bool(device.mac)
+        if device.mac and all(address >> 64 for address in device.addresses):
+            self._without_ipv4.add(device.id)
 
     def remove(self, devices: Sequence[Device]) -> None:
         for device in devices:
             del self.devices[device.id], self._known[device.identity]
             self._with_mac -= bool(device.mac)
+            self._without_ipv4.discard(device.id)
         users = self._users.table["device"]
         users[contains(np.array([device.id for device in devices], np.uint32), users)] = 0
 
@@ -150,12 +167,16 @@ class Identities:
     def end_round(self) -> None:
         self._sightings.table.clear()
 
-    def idle(self) -> Iterator[Device]:
-        """The devices to forget. When room is short, one that has been seen more may stay idle longer."""
+    def idle(self, time: int) -> Iterator[Device]:
+        """The devices to forget. When room is short, one that has been seen more may stay idle longer.
+
+        Otherwise the packets' own `time` must agree: captures of the same weeks may be replayed one after another.
+        """
         is_full = [self._room(has_mac) < MAX_DEVICES // 8 for has_mac in (False, True)]
         for device in list(self.devices.values()):
             if (idle := self._watched.now - device.last_active) > _SHORTEST_STAY and (
-                idle > MAX_IDLE or (is_full[device.mac != 0] and idle > _SHORTEST_STAY * device.active)
+                (idle > MAX_IDLE and abs(time - device.last_seen) > MAX_IDLE * PERIOD * SECOND)
+                or (is_full[device.mac != 0] and idle > _SHORTEST_STAY * device.active)
             ):
                 yield device
 

@@ -48,6 +48,7 @@ class Inventory:
         self.keeps_records = True  # contacts, hourly traffic and events; False where nobody will read them
         self.has_new_devices = False
         self._second = self._tidied_at = 0  # the last that is complete, and when it last forgot
+        self._time = 0  # the latest record's own, in nanoseconds
         self._round_has_ended = self._was_restored = False
         self._restored_contacts: list[tuple[int, int, str]] = []
         self._periods = defaultdict[int, dict[int, Activity]](dict)  # that have not been ended, then by device
@@ -75,6 +76,7 @@ class Inventory:
         self.parties = self._peer_names.update(flows, placement.inside, devices)
         self._roles.update(window, self.parties)
         self._second, self._round_has_ended = window.through, window.ends_round
+        self._time = flows.last_seen.item(-1) if len(flows) else self._time
         for device, second in self._identities.admitted:
             self.has_new_devices = True
             self._changed.add(device.id)
@@ -129,7 +131,7 @@ class Inventory:
         self.network.expire(self._second)
         self._roles.expire(self._second)
         active = set[int]().union(*self._periods.values())
-        gone = dict.fromkeys([*self._identities.idle(), *self._identities.superseded()])
+        gone = dict.fromkeys([*self._identities.idle(self._time), *self._identities.superseded()])
         self._forget([device for device in gone if device.id not in active])
         self.names.make_room(self._second, (device.mac or device.address for device in self.devices.values()))
 
@@ -138,8 +140,9 @@ class Inventory:
     def is_inside(self, address: int, second: int) -> bool:
         return self.network.is_inside(address, second)
 
-    def is_gateway(self, mac: int, second: int) -> bool:
-        return self.network.gateways.holds(mac, second)
+    def is_gateway(self, mac: int, second: int, address: int | None = None) -> bool:
+        """With an address: for its version of IP."""
+        return self.network.gateway_since(mac, address) <= second
 
     def runs_network(self, host: Host, second: int) -> bool:
         """Whether the host's MAC is a gateway's or a DHCP server's."""
@@ -154,7 +157,7 @@ class Inventory:
 
     def gateway_beside(self, address: int, second: int) -> Host | None:
         """A gateway with an address in the same IPv4 /24: best of all, with this very address."""
-        gateways = (device for device in self.devices.values() if self.is_gateway(device.mac, second))
+        gateways = (device for device in self.devices.values() if self.is_gateway(device.mac, second, address))
         found = [
             Host(own, device.mac)
             for device in gateways
@@ -170,7 +173,7 @@ class Inventory:
     def since(self, role: Role, device: Device) -> int:
         """The second from which the device has shown this role. It lies in the far future if the device has not."""
         if role == "gateway":
-            return self.network.gateways.since(device.mac)
+            return self.network.gateways.since(device.mac)  # of IPv4: a hub that routes IPv6 is still an appliance
         return self._roles.since(role, device)
 
     def is_fixed_function(self, device: Device, second: int) -> bool:
@@ -184,7 +187,8 @@ class Inventory:
             return 0
         # A router that is not known as one yet has at least told ARP of an address in another subnet.
         claimed = None if host.address >> 64 else self.claims.address_of(host.mac, 0, second)
-        return 0 if self.is_gateway(host.mac, second) or (claimed and claimed >> 8 != host.address >> 8) else host.mac
+        routes = self.is_gateway(host.mac, second, host.address) or (claimed and claimed >> 8 != host.address >> 8)
+        return 0 if routes else host.mac
 
     def device_of(self, host: Host, second: int) -> Device | None:
         if mac := host.mac if host.address is None else self.own_mac(host, second):
@@ -192,8 +196,11 @@ class Inventory:
         if host.address is None or not self.is_inside(host.address, second):
             return None
         device = self._identities.by_address(host.address, second)
-        is_behind = device and not device.addresses.get(host.address) and self.is_gateway(device.mac, second)
-        return None if is_behind else device
+        return None if device and self._is_behind(device, host.address, second) else device
+
+    def _is_behind(self, device: Device, address: int, second: int) -> bool:
+        """Before a gateway was known as one, the hosts behind it were taken for it."""
+        return not device.addresses.get(address) and self.is_gateway(device.mac, second, address)
 
     def name(self, address: int | None, mac: int, second: int) -> str | None:
         """`mac` is the host's own, or zero. Seconds are asked for in order."""
@@ -236,13 +243,14 @@ class Inventory:
     def _roles_of(self, device: Device) -> list[Role]:
         shown: tuple[Role, ...] = "gateway", "dhcp-server", "resolver", "broker", "general-purpose"
         roles = [role for role in shown if self.since(role, device) <= self._second + 1]
+        if self.network.routes_ipv6_alone(device.mac) and all(address >> 64 for address in device.addresses):
+            return ["gateway", *roles]
         is_fixed = device.active > 2 and self.is_fixed_function(device, self._second + 1)  # one visit shows nothing
         return [*roles, "fixed-function"] if is_fixed else roles
 
     def _record(self, device: Device) -> DeviceRecord:
         roles = self._roles_of(device)
-        # Before a gateway was known as one, the hosts behind it were taken for it.
-        addresses = [one for one, on_link in reversed(device.addresses.items()) if on_link or "gateway" not in roles]
+        addresses = [one for one in reversed(device.addresses) if not self._is_behind(device, one, self._second + 1)]
         addresses.sort(key=lambda address: address >> 64 != 0)
         # Announcements of the latest window are not due yet, but a record need not wait for alerts.
         name = self.names.given(device.id, device.mac, addresses) or self.names.latest(device.mac or device.address)
@@ -285,7 +293,12 @@ class Inventory:
 
     def state(self) -> dict[str, Any]:
         """One key for each device, so that the store writes only those that changed."""
-        whole = {"watched": self.watched.now, "subnets": self.network.state(), "names": self.names.state()}
+        whole = {
+            "watched": self.watched.now,
+            "subnets": self.network.state(),
+            "ipv6_gateways": [one.mac for one in self.devices.values() if self.network.routes_ipv6_alone(one.mac)],
+            "names": self.names.state(),
+        }
         devices = {DEVICE_KEY + one.id_text: device_state(one, self._roles_of(one)) for one in self.devices.values()}
         return {"inventory": whole, **devices}
 
@@ -299,8 +312,8 @@ class Inventory:
         for saved in devices:
             if self._identities.has_room_for(device := saved.device()):
                 self._identities.add(device)
-                if "gateway" in saved.roles:
-                    self.network.gateways.grant(device.mac)
+                if (routes_ipv6_alone := device.mac in whole.ipv6_gateways) or "gateway" in saved.roles:
+                    self.network.restore_gateway(device.mac, routes_ipv6_alone)
                 self._roles.restore(device, saved.roles)
 
     def restore_contacts(self, contacts: Iterable[ContactRecord]) -> None:

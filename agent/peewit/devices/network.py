@@ -16,6 +16,9 @@ from peewit.tables import NEVER, ColumnMap
 
 MAX_SUBNETS = 64  # public ones that are known to be on the link
 _GATEWAY_EVIDENCE, _WEEK = 3, 7 * 86400
+# Added to the MAC of a gateway that has routed IPv6 alone. A hub that is a Thread border router does, and its IPv4
+# address is still its own. One that routes IPv4 is taken to route both.
+_IPV6_ALONE = 1 << 48
 
 
 class Placement(NamedTuple):
@@ -53,17 +56,39 @@ class Network:
         routes = np.zeros(macs.shape, bool)
         if not len(at := routed.nonzero()[0]):
             return routes
-        asked = macs.take(at, axis=1), seconds.take(at)
-        routes[CLIENT][at], routes[SERVER][at] = gateways.hold(*asked)
+        routers = self._mark_routes(flows, at, routes)
         # A private address that talks to a public one is the device's own. Within one scope, only new flows tell.
         tells = routed & (flows.is_new | (scopes[CLIENT] != scopes[SERVER]))
         remote = tells & has_mac & flows.has_sent[::-1] & (scopes <= scopes[::-1])
         known = FlowEnds.where(remote & routes & flows.is_new)
         ends = FlowEnds.where(remote & ~routes)
-        if len(ends) and gateways.note(ends.own(macs), seconds.take(ends.at), *_gateway_evidence(flows, subnets, ends)):
-            routes[CLIENT][at], routes[SERVER][at] = gateways.hold(*asked)
-        gateways.renew(known.own(macs), seconds.take(known.at))
+        if len(ends) and gateways.note(
+            ends.own(routers), seconds.take(ends.at), *_gateway_evidence(flows, subnets, ends)
+        ):
+            self._mark_routes(flows, at, routes)
+        gateways.renew(known.own(routers), seconds.take(known.at))
         return routes
+
+    def _mark_routes(self, flows: Flows, at: Column, routes: Column) -> Column:
+        """Marks the ends of these records that have a gateway's MAC. Returns the key of each end in `gateways`."""
+        routers = both(flows.macs)
+        routes[CLIENT][at], routes[SERVER][at] = self.gateways.hold(routers.take(at, axis=1), flows.second.take(at))
+        if len(at := at[flows.highs[CLIENT].take(at) != 0]):
+            routers = routers.copy()
+            routers[:, at] |= ~routes.take(at, axis=1) * np.uint64(_IPV6_ALONE)
+            routes[:, at] = self.gateways.hold(routers.take(at, axis=1), flows.second.take(at))
+        return routers
+
+    def gateway_since(self, mac: int, address: int | None = None) -> int:
+        """From which second on the MAC is a gateway's: for this address's version of IP, or else for either."""
+        since = self.gateways.since(mac)
+        return since if address and not address >> 64 else min(since, self.gateways.since(mac | _IPV6_ALONE))
+
+    def routes_ipv6_alone(self, mac: int) -> bool:
+        return self.gateway_since(mac) < NOT_YET == self.gateways.since(mac)
+
+    def restore_gateway(self, mac: int, routes_ipv6_alone: bool) -> None:
+        self.gateways.grant(mac | _IPV6_ALONE * routes_ipv6_alone)
 
     def _find_subnets(self, flows: Flows, subnets: Column, is_arp: Column, goes_out: Column) -> None:
         """A public subnet is on the link if a host in it answers ARP, or talks IPv6 through a gateway."""

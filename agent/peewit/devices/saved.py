@@ -22,6 +22,7 @@ class SavedInventory(BaseModel):
 
     watched: NonNegativeInt = 0  # periods
     subnets: list[Annotated[int, Field(ge=0, lt=1 << 64)]] = []
+    ipv6_gateways: list[Mac] = []  # the gateways that route nothing else
     names: list[tuple[Address, Annotated[str, Field(max_length=63)]]] = []  # by MAC, or by address
 
 
