@@ -79,6 +79,18 @@ def test_a_device_is_found_by_whatever_the_owner_knows(run, home, wanted):
     assert "camera-2 (000002)" in shown and "TCP 443 (HTTPS)  48 kB" in shown
 
 
+def test_the_list_gives_the_vlan_and_after_the_domains_the_addresses_without_one(run, tmp_path):
+    contacts = [make_contact(1, None, address="203.0.113.7", bytes_sent=10**7), make_contact(1)]
+    fill(tmp_path / "peewit/hall", Changes([make_device(1, vlan=20)], contacts, [], []))
+    assert "10.0.0.1 (VLAN 20)" in run("devices") and run("devices").endswith("reolink.com, 203.0.113.7\n")
+
+
+def test_an_address_finds_its_present_holder_before_an_earlier_one(run, tmp_path):
+    moved = make_device(2, addresses=["10.0.0.2", "10.0.0.1", "10.0.0.9"])
+    fill(tmp_path / "peewit/hall", Changes([make_device(1), moved], [], [], []))
+    assert "camera-1" in run("devices", "10.0.0.1") and "camera-2" in run("devices", "10.0.0.9")
+
+
 def test_a_doubtful_name_is_refused(run, home):
     assert "2 devices match camera" in run("devices", "camera", status=2)
     assert "there is no device era-2" in run("devices", "--forget", "era-2", status=2)

@@ -163,7 +163,7 @@ def test_a_flipped_bit_gives_a_reader_no_traceback_and_does_not_stop_the_writer(
         try:
             with read_store(folder) as store:
                 json.dumps(
-                    [store.devices(), store.contacts("000001"), list(store.latest_events()), store.domains("000001")]
+                    [store.devices(), store.contacts("000001"), list(store.latest_events()), store.peers("000001")]
                 )
                 assert len(store.incidents()) <= 1 and len(store.traffic_by_hour(0)) <= 2
         except PeewitError as error:

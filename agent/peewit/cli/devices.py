@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from peewit.devices.records import DeviceRecord
     from peewit.store.reader import StoreReader
 
-_DOMAINS_LISTED = 3
+_PEERS_LISTED = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,12 +70,13 @@ def _list(devices: "list[DeviceRecord]", store: "StoreReader") -> None:
 
     rows = []
     for device in devices:
-        own = store.domains(device.id)
-        more = f" and {len(own) - _DOMAINS_LISTED} more" if own[_DOMAINS_LISTED:] else ""
+        own = store.peers(device.id)
+        more = f" and {len(own) - _PEERS_LISTED} more" if own[_PEERS_LISTED:] else ""
         name = device.name or ("(gateway)" if "gateway" in device.roles else "-")
         seen = f"{local(device.last_seen):%Y-%m-%d %H:%M}"
-        talks_to = ", ".join(own[:_DOMAINS_LISTED]) + more
-        rows.append((device.id, name, main_address(device) or "-", vendor_of(device.macs) or "-", seen, talks_to))
+        talks_to = ", ".join(own[:_PEERS_LISTED]) + more
+        address = (main_address(device) or "-") + (f" (VLAN {device.vlan})" if device.vlan else "")
+        rows.append((device.id, name, address, vendor_of(device.macs) or "-", seen, talks_to))
     print_table(("ID", "NAME", "ADDRESS", "VENDOR", "LAST SEEN", "TALKS TO"), rows)
 
 

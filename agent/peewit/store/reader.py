@@ -105,14 +105,14 @@ class StoreReader:
         )
         return list(map(ContactRecord._make, rows))
 
-    def domains(self, device: str) -> list[str]:
-        """The domains that a device contacts, the busiest first."""
+    def peers(self, device: str) -> list[str]:
+        """The domains that a device contacts, and after them the addresses that have none. The busiest first."""
         rows = self._query(
-            "SELECT CAST(peer AS TEXT) FROM contact WHERE device = ? AND peer != address AND last_seen >= ?"
-            " GROUP BY peer ORDER BY total(bytes_sent + bytes_received) DESC",
+            "SELECT CAST(peer AS TEXT) FROM contact WHERE device = ? AND last_seen >= ?"
+            " GROUP BY peer ORDER BY min(peer = address), total(bytes_sent + bytes_received) DESC",
             (device, self.oldest),
         )
-        return [domain for (domain,) in rows]
+        return [peer for (peer,) in rows]
 
     def traffic_by_hour(self, since: int, device: str | None = None) -> dict[int, Volume]:
         # Naming the hours lets SQLite look one device up in each, instead of reading every device's rows.

@@ -69,7 +69,8 @@ def find_device(devices: Sequence[DeviceRecord], wanted: str, *, exactly: bool =
     mac = text.replace("-", ":")
     found = (
         [one for one in devices if text == one.id]
-        or [one for one in devices if text in (label(one).casefold(), *one.addresses) or mac in one.macs]
+        or [one for one in devices if text in (label(one).casefold(), main_address(one)) or mac in one.macs]
+        or [one for one in devices if text in one.addresses]
         or [one for one in devices if text and not exactly and text in label(one).casefold()]
     )
     if not found:

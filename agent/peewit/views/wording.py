@@ -17,9 +17,9 @@ ROLES: dict[Role, str] = {
     "general-purpose": "computer or phone",
 }
 _SERVICES = {
-    21: "FTP", 22: "SSH", 23: "Telnet", 25: "e-mail", 53: "DNS", 67: "DHCP", 80: "HTTP", 123: "time", 443: "HTTPS",
-    445: "file sharing", 554: "video", 631: "printing", 853: "private DNS", 993: "e-mail", 1883: "MQTT", 1900: "UPnP",
-    3389: "remote desktop", 5353: "mDNS", 8883: "MQTT over TLS",
+    21: "FTP", 22: "SSH", 23: "Telnet", 25: "e-mail", 53: "DNS", 67: "DHCP", 68: "DHCP", 80: "HTTP", 123: "time",
+    443: "HTTPS", 445: "file sharing", 554: "video", 631: "printing", 853: "private DNS", 993: "e-mail", 1883: "MQTT",
+    1900: "UPnP", 3389: "remote desktop", 5353: "mDNS", 8883: "MQTT over TLS",
 }  # fmt: skip
 
 

@@ -93,7 +93,7 @@ def devices(home: Home, search: str, sort: str) -> Values:
 
     def matches(device: DeviceRecord) -> bool:
         known = label(device), vendor_of(device.macs) or "", device.id, *device.macs, *device.addresses
-        text = " ".join([*known, *(ROLES[role] for role in device.roles), *home.store.domains(device.id)]).casefold()
+        text = " ".join([*known, *(ROLES[role] for role in device.roles), *home.store.peers(device.id)]).casefold()
         return all(word in text for word in words)
 
     orders: dict[str, Callable[[DeviceRecord], Any]] = {
