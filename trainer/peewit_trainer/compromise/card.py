@@ -75,6 +75,7 @@ def summary(results: Results) -> Iterator[str]:
     yield "## False incidents, of all detectors"
     rows = ([name, len(replays), *_false(replays)] for name, replays in results.quiet.items())
     yield table(["Ordinary traffic", "Replays", "Device-days", "Low", "Medium", "High"], rows)
+    yield "Days are counted from the first packet to the last, with any gaps in the recording."
     if results.computer_origins:
         yield f"The computers are chained from the captures of `--computers {' '.join(results.computer_origins)}`."
     yield "## What each part adds"
