@@ -7,7 +7,7 @@ import pytest
 
 from peewit.detect.settings import DetectionSettings
 from peewit.intake import Intake
-from peewit.protocols.mqtt import connections, framing, reader, walk
+from peewit.protocols.mqtt import connections, framing, reader, streams, walk
 from support.mqtt import PING, Wire, publish
 from support.mqtt_crowd import Crowd
 
@@ -40,6 +40,22 @@ def test_a_crowd(seed, snap, read_with):
     assert read_with(wire, snap) == one_by_one
     assert read_with(wire, snap, size=23, _FEWEST_CURSORS=1) == one_by_one
     assert read_with(wire, snap, MAX_MESSAGES=2000) == one_by_one
+
+
+def test_a_flood_of_tiny_messages_is_walked_in_vain_only_at_its_start(monkeypatch):
+    results = []
+
+    def find_starts(*arguments):
+        results.append(walk.find_starts(*arguments))
+        return results[-1]
+
+    monkeypatch.setattr(streams, "find_starts", find_starts)
+    monkeypatch.setattr(streams, "_USUAL_MESSAGES", 1750)
+    monkeypatch.setattr(walk, "MAX_MESSAGES", 2000)
+    wire = Wire()
+    wire.login("lamp").send(publish("t", b"x") * 100_000)
+    assert sum(wire.read(20)["messages"]) == 100_000
+    assert [starts is None for starts in results].count(True) == 1
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -15,7 +15,7 @@ from peewit.protocols.mqtt.framing import CONNACK, MqttFraming, TlsFraming
 from peewit.protocols.mqtt.messages import read_plain
 from peewit.protocols.mqtt.ports import Ports
 from peewit.protocols.mqtt.refusals import Refusals
-from peewit.protocols.mqtt.streams import Segments, finish, new_bytes, read_messages
+from peewit.protocols.mqtt.streams import Reassembler, Segments, finish, new_bytes
 from peewit.tables import LastSeen
 
 _MAX_TOPICS = 8192
@@ -40,6 +40,7 @@ class MqttReader:
         self.tables = [self._connections.table, self._refusals.table, self._topics.table]
         for table in self.tables:
             table.is_trimmed_by_owner = True
+        self._reassemblers = {PLAIN: Reassembler(MqttFraming()), TLS: Reassembler(TlsFraming())}
         self._segments = 0  # read so far
 
     def read(self, packets: Packets, payloads: Payloads, is_tcp: Column, likely: Column) -> MqttTables:
@@ -69,10 +70,10 @@ class MqttReader:
         seq, length, start, captured = (column.take(packet).astype(np.intp, copy=False) for column in columns)
         segments = new_bytes(state, Segments(rows, batch.connection.take(rows), seq, length, start, captured, rows))
         modes = state.mode.take(segments.connection)
-        for mode, framing in (PLAIN, MqttFraming()), (TLS, TlsFraming()):
+        for mode, reassembler in self._reassemblers.items():
             if len(chosen := (modes == mode).nonzero()[0]):
                 some = segments if len(chosen) == len(segments) else segments[chosen]
-                for found in read_messages(framing, state, some, payloads.data):
+                for found in reassembler.read(state, some, payloads.data):
                     published[batch.packet.take(found.segments.row)] = np.minimum(found.published, 0xFFFF)
                     if mode == PLAIN:
                         read_plain(batch, found, self._topics)

@@ -19,8 +19,9 @@ from peewit.decode.packets import gather
 from peewit.decode.text import KEPT_BYTES, joined
 from peewit.keys import Spans, changes, distinct, running_total
 from peewit.protocols.mqtt.framing import Framing
-from peewit.protocols.mqtt.walk import Runs, find_starts
+from peewit.protocols.mqtt.walk import MAX_MESSAGES, Runs, find_starts
 
+_USUAL_MESSAGES = MAX_MESSAGES * 7 // 8  # in a piece
 _POSITION_BITS = 40  # of each connection's range
 _FAR_BEHIND = -(1 << 30)
 _SEARCHED = 128  # bytes of a segment in which to look for a start; where there is none, messages are large and few
@@ -92,14 +93,22 @@ def finish(streams: Streams, segments: Segments) -> None:
     streams.end, streams.next_message = ends.astype(np.uint32), np.maximum(streams.next_message - ends, _FAR_BEHIND)
 
 
-def read_messages(framing: Framing, streams: Streams, segments: Segments, payloads: Column) -> Iterator[Found]:
-    first, count = 0, len(segments)
-    while first < len(segments):
-        if found := _Reassembly(framing, streams, segments[first : first + count], payloads).read():
-            first += count
-            yield found
-        else:
-            count = max(count // 4, 1)
+class Reassembler:
+    """Reads segments in pieces of bounded memory. A piece with too many messages is wasted work, so each is sized by
+    the one before. Where pieces are cut changes no result."""
+
+    def __init__(self, framing: Framing) -> None:
+        self._framing, self._piece = framing, _USUAL_MESSAGES  # segments
+
+    def read(self, streams: Streams, segments: Segments, payloads: Column) -> Iterator[Found]:
+        while count := len(segments):
+            pieces = -(-count // self._piece)
+            count = -(-count // pieces)  # of one size, as a small last one would cost as many calls
+            if found := _Reassembly(self._framing, streams, segments[:count], payloads).read():
+                segments, self._piece = segments[count:], max(count * _USUAL_MESSAGES // (len(found.messages) + 1), 1)
+                yield found
+            else:
+                self._piece = max(count // 4, 1)
 
 
 class _Reassembly:
