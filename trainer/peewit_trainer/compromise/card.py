@@ -105,7 +105,10 @@ def _trees() -> Iterator[str]:
             ]
         )
     yield table(["Tree", "Classes", "Rows", "Offered", "Features that RFE chose"], rows)
-    yield "Each comes from this command, with a `--captures` for each public manifest and for the lab's two."
+    yield (
+        "Each comes from this command, with a `--captures` for each public manifest and for the lab's `recordings` and "
+        "`compromises`."
+    )
     yield (
         f"```text\npeewit-train fit --tree NAME --captures MANIFEST.csv --method {METHOD} -k {FEATURES} "
         f"--model {MODEL} --out models/trees/NAME.onnx\n```"
