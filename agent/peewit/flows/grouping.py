@@ -90,8 +90,7 @@ def group(span: Span, most_rows: int) -> Grouped:
     weights, unsampled = (~waits).astype(np.int32), {}
     for busy in _busy(seconds):
         if busy <= span.through and (light := (seconds == busy) & (np.diff(edges) <= LIGHT_FLOW)).any():
-            weights[light] = sample = _thinned(packets, firsts := order.take(edges[:-1][light]))
-            unsampled[busy] = firsts[sample == 0]
+            weights[light], unsampled[busy] = _thinned(packets, order.take(edges[:-1][light]))
 
     kept, waiting = (weights != 0).nonzero()[0], waits.nonzero()[0]
     if len(kept) >= most_rows:
@@ -187,13 +186,16 @@ def _join_fragments(packets: FlowPackets, window: Column, duplicates: Column) ->
         column[rows[led]] = column.take(rows.take(leader[led]))
 
 
-def _thinned(packets: FlowPackets, first: Column) -> Column:
-    """Weights for the rows that begin with these packets: an even sample of each crowd has that of the whole crowd.
+def _thinned(packets: FlowPackets, first: Column) -> tuple[Column, Column]:
+    """Weights for the rows that begin with these packets, and those of the packets whose weight is zero.
 
-    The narrowest crowds go first, so that a flood is gone before it can drag a scan beside it into a wider one.
+    An even sample of each crowd has the weight of the whole crowd. The narrowest crowds go first, so that a flood is
+    gone before it can drag a scan beside it into a wider one.
     """
     weights = np.zeros(len(packets), np.int32)  # in time order, as the order of keys must not matter
     weights[first] = 1
+    is_first = weights != 0
+    pool = is_first.nonzero()[0]
     for common in (
         ("dst_low", "dst_port"),  # a flood of one service
         ("src_low", "src_port"),  # its late replies
@@ -202,7 +204,6 @@ def _thinned(packets: FlowPackets, first: Column) -> Column:
         ("src_low",),
         (),
     ):
-        pool = (weights != 0).nonzero()[0]
         if len(pool) <= BUSY_WINDOW // 2:
             break
         if len(common) < 2 and common != ("src_low",):
@@ -212,7 +213,9 @@ def _thinned(packets: FlowPackets, first: Column) -> Column:
         keys = key_of(*(getattr(packets, name).take(pool) for name in common or ("protocol",)))
         for crowd in _crowds(keys):
             _keep_every_nth(pool[keys == crowd], weights)
-    return weights.take(first)
+        pool = (weights != 0).nonzero()[0]
+    is_first[pool] = False
+    return weights.take(first), is_first.nonzero()[0]
 
 
 def _crowds(keys: Column) -> Column:
