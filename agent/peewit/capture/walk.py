@@ -27,6 +27,7 @@ STRETCH = 5116  # bytes
 SEARCHED = 320  # bytes of each stretch searched for a start; large records may have none there, but are quick to walk
 FEWEST_CURSORS = 8  # with fewer, a step of NumPy costs more than walking each in Python
 STEPS_A_ROUND = 16
+_MANY_CURSORS = 100
 _MIN_PARALLEL_BYTES = 1 << 18  # bytes
 _MIN_SERIAL_BYTES = 1600  # bytes
 
@@ -63,7 +64,7 @@ def walk(data: Column, begin: int, end: int, layout: RecordLayout, guess: Guess 
     guesses = guess(data, begin, np.arange(begin + STRETCH, end - 2 * SEARCHED, STRETCH))
     if len(guesses) < FEWEST_CURSORS:
         return _walk_in_order(data, begin, end, end, layout)
-    candidates = _race(sizes, np.append(begin, guesses), end, layout)
+    candidates = _race(data, sizes, np.append(begin, guesses), end, layout)
     # A run of candidates ends where a cursor missed the next one's start. Its last record is left to the walk in order.
     lasts = candidates.searchsorted(guesses) - 1
     missed = candidates[lasts] + sizes[candidates[lasts]] + layout.overhead != guesses
@@ -84,15 +85,17 @@ def walk(data: Column, begin: int, end: int, layout: RecordLayout, guess: Guess 
             return np.concatenate(pieces), at
 
 
-def _race(sizes: Column, cursors: Column, end: int, layout: RecordLayout) -> Column:
+def _race(data: Column, sizes: Column, cursors: Column, end: int, layout: RecordLayout) -> Column:
     """Every offset visited as each cursor advances to where the next one began, in rising order."""
-    limits = np.append(cursors[1:], end)
+    limits, size_bytes = np.append(cursors[1:], end), data[layout.size_at :]
     trails, overhead = [], np.array(layout.overhead)  # NumPy would convert a Python number in every step
     may_stand_still = layout.overhead < layout.smallest  # a cursor on a false guess can read a size of zero
     while len(cursors) >= FEWEST_CURSORS:
         trail = np.empty((STEPS_A_ROUND + 1, len(cursors)), np.intp)
         trail[0] = cursors
         for step in trail[1:]:
+            if len(cursors) >= _MANY_CURSORS:
+                size_bytes.take(cursors)  # fetches them into the cache together; `sizes` would wait for each in turn
             step[:] = sizes[cursors]
             if may_stand_still:
                 np.maximum(step, layout.smallest, out=step)
