@@ -48,9 +48,10 @@ class FlowModelDetector(Detector):
         self._scorer.configure(model)
 
     def detect(self, window: Window, inventory: Inventory) -> Iterable[Detection]:
+        # Lazily, so that the features do not take up memory while the other detectors work.
         values = self._scorer.features.update(window.flows)
         self._usual.note(window.flows, inventory, self._scorer.features.names, values)
-        return self._scorer.detect(window, values, inventory)
+        yield from self._scorer.detect(window, values, inventory)
 
     def pass_time(self, through: int, inventory: Inventory, is_last: bool = False) -> Iterable[Detection]:
         return self._scorer.pass_time(through, inventory, is_last)
