@@ -85,6 +85,14 @@ def test_the_list_gives_the_vlan_and_after_the_domains_the_addresses_without_one
     assert "10.0.0.1 (VLAN 20)" in run("devices") and run("devices").endswith("reolink.com, 203.0.113.7\n")
 
 
+def test_a_peers_many_ports_make_one_line_with_their_total(run, tmp_path):
+    contacts = [make_contact(1, None, port=20_000 + n, bytes_sent=1000 * n) for n in range(1, 10)]
+    fill(tmp_path / "peewit/hall", Changes([make_device(1)], [*contacts, make_contact(1)], [], []))
+    *_, heading, peer, cloud = run("devices", "camera-1").splitlines()
+    assert heading.startswith("TALKS TO") and cloud.startswith("reolink.com")
+    assert "TCP 20009 and 8 more ports  45 kB" in peer
+
+
 def test_an_address_finds_its_present_holder_before_an_earlier_one(run, tmp_path):
     moved = make_device(2, addresses=["10.0.0.2", "10.0.0.1", "10.0.0.9"])
     fill(tmp_path / "peewit/hall", Changes([make_device(1), moved], [], [], []))

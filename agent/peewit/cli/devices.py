@@ -10,10 +10,10 @@ from peewit.errors import PeewitError
 from peewit.text import counted, inert
 
 if TYPE_CHECKING:
-    from peewit.devices.records import DeviceRecord
+    from peewit.devices.records import ContactRecord, DeviceRecord
     from peewit.store.reader import StoreReader
 
-_PEERS_LISTED = 3
+_PEERS_LISTED, _PORTS_LISTED = 3, 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -84,7 +84,7 @@ def _show(device: "DeviceRecord", store: "StoreReader") -> None:
     from peewit.cli.layout import print_facts, print_table
     from peewit.store.vendors import vendor_of
     from peewit.views.devices import label
-    from peewit.views.wording import ROLES, local, service, size
+    from peewit.views.wording import ROLES, local, service
 
     incidents = store.incidents(involving=(device.macs, device.addresses))
     latest = f"{counted(len(incidents), 'incident')}, the latest {incidents[-1].id}" if incidents else ""
@@ -101,20 +101,35 @@ def _show(device: "DeviceRecord", store: "StoreReader") -> None:
             ("Incidents", latest),
         ]
     )
-    rows = [
-        (
-            contact.name or "-",
-            contact.address,
-            service(contact.protocol, contact.port),
-            size(contact.bytes_sent),
-            size(contact.bytes_received),
-            f"{local(contact.last_seen):%Y-%m-%d %H:%M}",
-        )
-        for contact in store.contacts(device.id)
-    ]
+    rows = list(map(_contact_row, _with_ports_gathered(store.contacts(device.id))))
     if rows:
         print()
         print_table(("TALKS TO", "ADDRESS", "ON", "SENT", "RECEIVED", "LAST SEEN"), rows, right=("SENT", "RECEIVED"))
+
+
+def _with_ports_gathered(contacts: "list[ContactRecord]") -> "list[list[ContactRecord]]":
+    """A peer-to-peer camera meets each peer on many ports. Those make one line, and the busiest lines come first."""
+    by_peer: dict[tuple[str, str], list[ContactRecord]] = {}
+    for contact in contacts:
+        by_peer.setdefault((contact.name or contact.address, contact.protocol), []).append(contact)
+    lines = [
+        line for own in by_peer.values() for line in ([own] if len(own) > _PORTS_LISTED else [[one] for one in own])
+    ]
+    return sorted(lines, key=lambda line: -sum(one.bytes_sent + one.bytes_received for one in line))
+
+
+def _contact_row(contacts: "list[ContactRecord]") -> tuple[str, ...]:
+    from peewit.views.wording import local, service, size
+
+    busiest, others = contacts[0], len(contacts) - 1
+    return (
+        busiest.name or "-",
+        busiest.address,
+        service(busiest.protocol, busiest.port) + (f" and {others} more ports" if others else ""),
+        size(sum(one.bytes_sent for one in contacts)),
+        size(sum(one.bytes_received for one in contacts)),
+        f"{local(max(one.last_seen for one in contacts)):%Y-%m-%d %H:%M}",
+    )
 
 
 def _forget(folder: Path, device: str) -> None:
