@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from peewit.budget import Budget, Usage, process_meter
+from peewit.budget import CODE_IN_USE, Budget, Usage, process_meter
 from peewit.errors import PeewitError
 from peewit.governor import MAX_LEVEL, SMALLEST_BATCH, WHOLE_ROUNDS, MemoryGovernor
 from support.command import peewit
@@ -121,6 +121,14 @@ def test_a_replay_turns_to_small_batches_when_memory_runs_short_and_sheds_nothin
     assert machine.governor.batch == WHOLE_ROUNDS
     machine.work(5, load=1, memory=127)
     assert (machine.levels, machine.governor.batch) == ([], SMALLEST_BATCH)
+
+
+@pytest.mark.parametrize(("code", "shrinks"), [(CODE_IN_USE, False), (CODE_IN_USE - 6, True)])
+def test_room_is_kept_for_the_code_that_a_first_attack_will_bring_in(code, shrinks):
+    machine = Machine(max_cpu=1000, max_level=0)
+    machine.governor.rounds, machine.usage = 10, machine.usage._replace(memory=118, code=code)
+    machine.budget.update()
+    assert (machine.governor.batch < WHOLE_ROUNDS) == shrinks
 
 
 def test_small_batches_change_no_alert():

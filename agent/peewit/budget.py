@@ -19,7 +19,10 @@ READING_MEMORY = 20  # MB for a file's buffer and batches, beyond what live capt
 FULL_GROWTH, LEAST_GROWTH = 48, 27
 HIGH_WATER, LOW_WATER = 0.96, 0.9  # shares of the memory budget: step down above one, back up below the other
 # For each batch size, the share above which it shrinks. The rest is room for a change of traffic within one window.
-CROWDED = dict(zip(BATCH_SIZES, (0.925, 0.925, 0.945, 0.96, 0.96), strict=True))
+CROWDED = dict(zip(BATCH_SIZES, (0.94, 0.94, 0.94, 0.95, 0.96, 0.96), strict=True))
+# MB of the libraries' code that are resident once the model has run and an alert has been written. Quiet traffic needs
+# less, and the first attack then brings in the rest at once, so room is kept for that too.
+CODE_IN_USE = 21
 CROWDED_AT_FIRST, FIRST_ROUNDS = 0.86, 2  # then tables are still filling, and libraries paging in
 # Unused CPU is saved up for this long, so any ten seconds use at most 1.1 times the budget, plus one batch.
 BURST_SECONDS = 1.0
@@ -33,13 +36,16 @@ class Usage(NamedTuple):
     clock: float  # monotonic seconds
     cpu: float  # seconds used so far
     memory: float  # resident MB
+    code: float = CODE_IN_USE  # of those, the MB that are mapped from files
 
 
 def process_meter() -> Callable[[], Usage]:
     process = psutil.Process()
 
     def measure() -> Usage:
-        return Usage(time.monotonic(), time.process_time(), process.memory_info().rss / MB)
+        memory = process.memory_info()
+        code = getattr(memory, "shared", memory.rss)  # only Linux tells, and only there is code unmapped
+        return Usage(time.monotonic(), time.process_time(), memory.rss / MB, code / MB)
 
     return measure
 
@@ -110,7 +116,8 @@ class Budget:
             self._trimmed_at, memory = now.clock, self._meter().memory
         is_early = governor.rounds <= FIRST_ROUNDS and governor.batch == WHOLE_ROUNDS
         crowded = CROWDED_AT_FIRST if is_early else CROWDED[governor.batch]
-        self._has_shrunk = shrinks = memory > self._max_memory * crowded and governor.batch > SMALLEST_BATCH
+        expected = memory + max(CODE_IN_USE - now.code, 0)
+        self._has_shrunk = shrinks = expected > self._max_memory * crowded and governor.batch > SMALLEST_BATCH
         if shrinks:
             unmap_startup_code()  # again, as the first connection, alert and save have brought much of it back
             governor.shrink_batches()

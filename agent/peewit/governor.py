@@ -12,8 +12,8 @@ class _Level(NamedTuple):
 
 
 _LEVELS = _Level(1.0, None), _Level(0.5, None), _Level(0.5, 2048), _Level(0.25, 512)
-# The most frames that are judged in one go: more than a round, two reads of a file, one read, and parts of one.
-BATCH_SIZES = 1 << 20, 84_000, 36_000, 18_000, 8192
+# The most frames that are judged in one go: more than a round, three reads of a file, two, one, and parts of one.
+BATCH_SIZES = 1 << 20, 84_000, 60_000, 36_000, 18_000, 8192
 WHOLE_ROUNDS, SMALLEST_BATCH = BATCH_SIZES[0], BATCH_SIZES[-1]
 MAX_LEVEL = len(_LEVELS) - 1
 
