@@ -75,7 +75,7 @@ def test_figures_are_written_within_minutes_and_every_devices_contacts_get_their
             run.pipeline.changes = activity(range(30), contacts=[f"{number}.example" for number in range(20)])
             run.wait(SAVE_SECONDS)
             assert stored(tmp_path, "traffic_by_hour", 0, "00001d").popitem()[1].sent == 1000 * (save + 1)
-        assert all(stored(tmp_path, "domains", f"{number:06x}") for number in range(30))
+        assert all(stored(tmp_path, "peers", f"{number:06x}") for number in range(30))
 
 
 def test_incidents_left_open_are_closed_once_and_only_by_their_own_kind_of_run(tmp_path):
@@ -100,7 +100,7 @@ def test_names_and_forgetting_reach_a_running_sensor(tmp_path):
         run.wait(1)
         assert (run.pipeline.names, run.pipeline.forgotten) == ({"000002": "Hall camera"}, ["000001"])
         assert stored(tmp_path, "learned") == {"device:000002": 2}
-        assert [stored(tmp_path, "domains", device) for device in ("000001", "000002")] == [[], ["reolink.com"]]
+        assert [stored(tmp_path, "peers", device) for device in ("000001", "000002")] == [[], ["reolink.com"]]
         assert names.to_forget(tmp_path) == set()
         (tmp_path / names.NAMES_FILE).write_text("{")
         run.wait(1)

@@ -168,17 +168,20 @@ class Identities:
         self._sightings.table.clear()
 
     def idle(self, time: int) -> Iterator[Device]:
-        """The devices to forget. When room is short, one that has been seen more may stay idle longer.
+        """The devices to forget. The packets' own `time` must agree that a month has passed, as captures of the same
+        weeks may be replayed one after another.
 
-        Otherwise the packets' own `time` must agree: captures of the same weeks may be replayed one after another.
+        When room is short, up to a third of it is won back. A device that has been seen more may stay idle longer.
         """
-        is_full = [self._room(has_mac) < MAX_DEVICES // 8 for has_mac in (False, True)]
-        for device in list(self.devices.values()):
-            if (idle := self._watched.now - device.last_active) > _SHORTEST_STAY and (
-                (idle > MAX_IDLE and abs(time - device.last_seen) > MAX_IDLE * PERIOD * SECOND)
-                or (is_full[device.mac != 0] and idle > _SHORTEST_STAY * device.active)
-            ):
+        now = self._watched.now
+        for device in self.devices.values():
+            if now - device.last_active > MAX_IDLE and abs(time - device.last_seen) > MAX_IDLE * PERIOD * SECOND:
                 yield device
+        for has_mac in False, True:
+            if (room := self._room(has_mac)) < MAX_DEVICES // 8:
+                own = (device for device in self.devices.values() if bool(device.mac) == has_mac)
+                passers = [one for one in own if now - one.last_active > _SHORTEST_STAY * max(one.active, 1)]
+                yield from sorted(passers, key=lambda one: one.last_active)[: MAX_DEVICES // 3 - room]
 
     def superseded(self) -> list[Device]:
         """Hosts that were briefly known by address alone, until their own MAC was seen."""

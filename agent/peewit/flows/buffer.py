@@ -4,8 +4,8 @@ Theory of operation
 
 Tables must forget at the same points of the traffic however it is batched, so the traffic is divided into *rounds*,
 and tables forget only between them. A round ends with the second that holds its `ROUND_PACKETS`th packet or its
-`ROUND_ROWS`th flow record. A flood's second need not fit in memory: once it has `FULL_SECOND` packets, the round ends
-in the middle of it.
+`ROUND_ROWS`th flow record, or on a quiet network with the first packet after `LONGEST_ROUND`. A flood's second need
+not fit in memory: once it has `FULL_SECOND` packets, the round ends in the middle of it.
 
 A *span* is the packets that are grouped into records in one go, and gives one window. In replay it is a whole round,
 as NumPy is fastest on large columns. Live it is the second that has just ended. `next` proposes a span, which it can
@@ -21,6 +21,7 @@ from peewit.columns import SECOND, Column, untouched
 from peewit.flows.packets import FlowPackets
 
 ROUND_PACKETS, ROUND_ROWS = 125_000, 24_000  # larger rounds are faster, but pass 128 MB
+LONGEST_ROUND = 12 * 3600  # seconds
 FULL_SECOND = 24_000  # packets
 _FLOOD_ROUND = 100_000  # packets; a full second ends it sooner, as live the ring and the batch are then full too
 _AMPLE, _SPARE_PACKETS = 1.15, 1000  # beyond what a round is expected to need, as falling short costs another step
@@ -53,6 +54,7 @@ class PacketBuffer:
         self._packets_left, self.rows_left = ROUND_PACKETS, ROUND_ROWS  # in this round
         self._packets_a_row = float(ROUND_PACKETS)  # in the last round
         self._through = -1
+        self._deadline: int | None = None  # the second from which on a packet ends this round
         self._may_keep_buffer = True
 
     @property
@@ -65,6 +67,8 @@ class PacketBuffer:
 
     def add(self, packets: FlowPackets) -> None:
         self._gather_held()
+        if self._deadline is None:
+            self._deadline = packets.clock.item(0) // SECOND + LONGEST_ROUND
         held, waiting = self._held, self.waiting
         if held + waiting + len(packets) > len(self._buffer or ()):
             self._renew(len(packets))
@@ -84,12 +88,13 @@ class PacketBuffer:
 
     def next(self, through: int, whole_rounds_only: bool) -> Span | None:
         """What can be handed out, given that no more packets will come for the seconds up to `through`."""
-        if self._buffer is None:
+        if self._buffer is None or self._deadline is None:
             return None
         self._gather_held()
         clock = self._buffer.clock[self._begin : self._end]
         # `last` is the second in which the round ends, if that has begun. A flood may end the round within it.
-        for left in self._packets_left - (ROUND_PACKETS - _FLOOD_ROUND), self._packets_left:
+        in_time = int(clock.searchsorted(self._deadline * SECOND)) + 1
+        for left in min(self._packets_left - (ROUND_PACKETS - _FLOOD_ROUND), in_time), min(self._packets_left, in_time):
             last = int(clock[left - 1]) // SECOND if 0 < left <= len(clock) else None
             if last is not None:
                 full = max(int(clock.searchsorted(last * SECOND)) + FULL_SECOND, left)
@@ -127,5 +132,6 @@ class PacketBuffer:
         self._begin, self._held, self._through = self._begin + count, len(held), span.through - span.cut_short
         self._packets_left, self.rows_left = self._packets_left - count, self.rows_left - rows
         if span.ends_round:
+            self._deadline = span.through + LONGEST_ROUND
             self._packets_a_row = (ROUND_PACKETS - self._packets_left) / max(ROUND_ROWS - self.rows_left, 1)
             self._packets_left, self.rows_left = ROUND_PACKETS - min(len(held), _FLOOD_ROUND - 1), ROUND_ROWS
