@@ -6,6 +6,7 @@ import pytest
 
 from peewit.capture.files import CaptureFiles
 from peewit.devices import identity
+from peewit.devices.device import MAX_NAMED_PEERS, Device
 from peewit.devices.roles import GENERAL_PURPOSE_SITES
 from support import dns
 from support.announcements import dhcp
@@ -13,6 +14,7 @@ from support.holdings import sizes_of
 from support.traffic import (
     GATEWAY,
     GATEWAY_MAC,
+    START,
     alerts_of,
     arp,
     batches,
@@ -215,6 +217,35 @@ def test_endless_new_devices_push_out_no_known_one_and_first_comers_get_the_room
     ]
 
 
+@pytest.mark.parametrize("size", [7, 20_000])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_on_a_quiet_network_too_passers_by_make_room_for_a_new_device(size, restarts):
+    passers = [exchange(n, f"192.168.{9 + n // 250}.{1 + n % 250}") for n in range(identity.MAX_DEVICES)]
+    waiting = every(HOUR, 11 * HOUR if restarts else 15 * HOUR, lambda at: exchange(at, PLUG), first=HOUR)
+    pipeline = new_pipeline()
+    devices = changes_of(*passers, waiting, pipeline=pipeline, size=size).devices
+    if restarts:
+        learned, pipeline = json.loads(json.dumps(pipeline.learned())), new_pipeline()
+        pipeline.restore(learned)
+        devices = changes_of(exchange(11 * HOUR, PLUG), pipeline=pipeline).devices
+    assert [one.first_seen - START for one in devices if one.addresses == [PLUG]] == [
+        (11 if restarts else 13) * HOUR * 10**9
+    ]
+    assert len(pipeline.inventory.devices) == identity.MAX_DEVICES * 2 // 3 + 1
+
+
+def test_a_pool_of_servers_does_not_push_out_a_rarely_used_domains_address():
+    device = Device(1, 1, 0, 0, 0)
+    for number in range(500):
+        device.note_named_peer(number, "pool.example" if number else "maker.example", number)
+    assert {0, 499} <= device.named_peers.keys() and len(device.named_peers) <= MAX_NAMED_PEERS
+
+
+def test_a_subnets_broadcast_address_is_no_contact():
+    shout = (5, udp(PLUG, 9999, "192.168.1.255", 9999, b"hello", macs=(mac_of(PLUG), "ff:ff:ff:ff:ff:ff")))
+    assert [contact.address for contact in changes_of(exchange(0, PLUG), [shout]).contacts] == [CLOUD]
+
+
 def test_half_a_year_of_changing_macs_and_addresses_leaves_memory_flat(monkeypatch):
     monkeypatch.setattr("peewit.flows.buffer.ROUND_ROWS", 40)
     pipeline, entries = new_pipeline(), []
@@ -223,12 +254,14 @@ def test_half_a_year_of_changing_macs_and_addresses_leaves_memory_flat(monkeypat
             exchange(n * HOUR, f"10.0.{n // 250}.{1 + n % 250}", f"45.{n % 250}.{month}.1", mac=f"06:00:00:00:{n:04x}")
             for n in range(month * 720, (month + 1) * 720)
         )
-        for frames in batches(in_order(*visits)):
+        sizes = []  # tables fill and are cleared by turns, so each month's largest counts
+        for frames in batches(in_order(*visits), 96):
             pipeline.feed(frames)
+            sizes.append(sum(sizes_of(pipeline)))
         newest = max(pipeline.inventory.take_changes().devices, key=lambda device: device.first_seen)
         assert newest.macs[0].replace(":", "").endswith(f"{(month + 1) * 720 - 2:04x}")  # there is always room
         pipeline.take_events()
-        entries.append(sum(sizes_of(pipeline)))
+        entries.append(max(sizes))
     assert max(entries[3:]) < 1.1 * max(entries[:3])
 
 

@@ -51,6 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
                 print(json.dumps(with_contacts(device, store)))
         elif not devices:
             print(nothing_found("devices", folder))
+            if store.newest is not None or store.learned():
+                print("If your network has public IPv4 addresses, name it in the setting `home_networks`.")
         elif wanted is None:
             _list(devices, store)
         elif arguments.forget is None:
@@ -58,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.forget is not None:
         _forget(folder, devices[0].id)
         if not config.json_output:
-            print(inert(f"Forgot {label(devices[0])} ({devices[0].id}). If it is seen again, it is a new device."))
+            print(inert(f"Forgot {label(devices[0])} ({devices[0].id}). If it is seen again, it is learned afresh."))
     return 0
 
 

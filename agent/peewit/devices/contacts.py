@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from peewit.addresses import address_text, whole
+from peewit.addresses import GROUP_MAC, address_text, whole
 from peewit.columns import Column, as_tuples
 from peewit.decode.packets import PROTOCOL_NAMES
 from peewit.devices.peers import Parties
@@ -17,6 +17,7 @@ from peewit.tables import NEVER, LastSeen, Table
 
 MAX_CONTACTS = 16_384  # that wait for the store
 MAX_DOMAINS = 16_384  # of all devices together, that are remembered as not new
+_MAX_NAMED_AT_ONCE = 2048
 _MONTH = 30 * 86400
 _FIRST_EPHEMERAL_PORT = 32_768
 _COLUMNS: dict[str, DTypeLike] = {
@@ -43,7 +44,8 @@ class Contacts:
 
     def update(self, flows: Flows, parties: Parties, ends: FlowEnds) -> list[tuple[int, ContactRecord]]:
         """Returns the first contacts of a device with a domain, each with its second."""
-        ends = ends[((np.add(*flows.payload) > 0) & ~flows.to_group).take(ends.at)]
+        to_one = ~flows.to_group & (flows.macs[SERVER] & np.uint64(GROUP_MAC) == 0)
+        ends = ends[((np.add(*flows.payload) > 0) & to_one).take(ends.at)]
         if not len(ends):
             return []
         devices, domains = ends.own(parties.devices), parties.domain_key.take(ends.at)
@@ -99,6 +101,15 @@ class Contacts:
 
 def _is_two_way(table: Table) -> Column:
     return (table["sent"] > 0) & (table["received"] > 0)
+
+
+def named_peers(flows: Flows, parties: Parties, ends: FlowEnds) -> Iterator[tuple[int, int, int, str, int]]:
+    """The latest peers that have a name, oldest first: the device, the address's halves, the domain and the time."""
+    ends = ends[(parties.domain_key != 0).take(ends.at)]
+    pairs = Groups(key_of(ends.own(parties.devices), ends.peers(flows.hosts)))
+    ends = ends[np.sort(pairs.order.take(pairs.stops - 1))[-_MAX_NAMED_AT_ONCE:]]
+    peers = ends.peers(flows.highs), ends.peers(flows.lows), parties.domain.take(ends.at)
+    return as_tuples(ends.own(parties.devices), *peers, flows.last_seen.take(ends.at))
 
 
 def services(flows: Flows, parties: Parties) -> Iterator[tuple[int, int, int]]:

@@ -1,5 +1,6 @@
 """One device, and what is usual for it."""
 
+from collections import Counter
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from zlib import crc32
@@ -10,6 +11,7 @@ from peewit.devices.statistics import Means, Peaks
 from peewit.lru import Lru
 
 MAX_ADDRESSES, MAX_SERVICES = 8, 32  # listed for one device
+MAX_NAMED_PEERS = 48
 ID_BITS = 24
 _WEEK = 7 * DAY
 
@@ -29,6 +31,8 @@ class Device:
     # Oldest first. True if the address was used on the link, which shows that it is not a routed host's.
     addresses: Lru[int, bool] = field(default_factory=lambda: Lru(MAX_ADDRESSES))
     services: Lru[tuple[int, int], None] = field(default_factory=lambda: Lru(MAX_SERVICES))  # protocol and port
+    # By address: the domain, and when it was last used. A device may keep an address for weeks without asking again.
+    named_peers: dict[int, tuple[str, int]] = field(default_factory=dict)
     usual: Means = field(default_factory=Means)  # of its figures for a period
     peaks: Peaks = field(default_factory=Peaks)
 
@@ -53,6 +57,19 @@ class Device:
         for _ in range(min((now - self.appeared) // _WEEK - (self.last_active - self.appeared) // _WEEK, 2)):
             self.peaks.begin_week()
         self.last_active, self.active = now, self.active + 1
+
+    def note_named_peer(self, address: int, domain: str, time: int) -> None:
+        """To make room, the domains with the most addresses lose their oldest, as a pool of time servers does."""
+        self.named_peers[address] = domain, time
+        if len(self.named_peers) > MAX_NAMED_PEERS:
+            newest_first, counts, ranks = (
+                sorted(self.named_peers.items(), key=lambda one: -one[1][1]),
+                Counter[str](),
+                {},
+            )
+            for peer, (its_domain, _) in newest_first:
+                counts[its_domain] = ranks[peer] = counts[its_domain] + 1
+            self.named_peers = dict(sorted(newest_first, key=lambda one: ranks[one[0]])[: MAX_NAMED_PEERS // 2])
 
     def learn(self, figures: Mapping[str, float]) -> None:
         self.usual.update(figures)

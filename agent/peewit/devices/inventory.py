@@ -12,7 +12,7 @@ from peewit.columns import SECOND
 from peewit.decode.packets import PROTOCOL_NAMES
 from peewit.devices.activity import Activity, ActivityMeter
 from peewit.devices.claims import ClaimedAddresses
-from peewit.devices.contacts import MAX_CONTACTS, Contacts, services
+from peewit.devices.contacts import MAX_CONTACTS, Contacts, named_peers, services
 from peewit.devices.device import Device
 from peewit.devices.identity import Identities
 from peewit.devices.names import Names
@@ -88,6 +88,8 @@ class Inventory:
         if self.keeps_records:
             for device_id, protocol, port in services(flows, self.parties):
                 self.devices[device_id].services[protocol, port] = None
+            for device_id, high, low, domain, time in named_peers(flows, self.parties, ends):
+                self.devices[device_id].note_named_peer(high << 64 | low, domain, time)
             for second, contact in self._contacts.update(flows, self.parties, ends):
                 if self.is_fixed_function(device := self.devices[int(contact.device, 16)], second):
                     self._events.append(DeviceEvent("new_contact", contact.first_seen, self._record(device), contact))
@@ -325,6 +327,8 @@ class Inventory:
     def _resume(self, second: int, time: int) -> None:
         """Finishes a restore, now that the clock is known."""
         self._identities.restore_addresses(second)
+        for device in self.devices.values():
+            self._restored_contacts += ((device.id, peer, domain) for peer, (domain, _) in device.named_peers.items())
         if self._restored_contacts:
             self._peer_names.restore(self._restored_contacts, second)
             self._contacts.restore(self._restored_contacts, second)
@@ -333,4 +337,5 @@ class Inventory:
                 ages = self.watched.now - np.array([device.appeared, device.last_active])
                 device.first_seen, device.last_seen = np.maximum(time - ages * PERIOD * SECOND, 1).tolist()
                 self._changed.add(device.id)
+        self._forget(list(dict.fromkeys(self._identities.idle(time))))  # a short run may never end a round
         self._restored_contacts, self._was_restored = [], False

@@ -5,11 +5,13 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
+from peewit.columns import SECOND
 from peewit.devices.device import Device
 from peewit.devices.records import Role
 from peewit.devices.statistics import Means, Peaks
 
 DEVICE_KEY = "device:"  # before its id, in the keys of the learned state
+_NAMES_KEPT = 30 * 86400 * SECOND  # as the store keeps contacts
 
 Mac = Annotated[int, Field(ge=0, lt=1 << 48)]
 Address = Annotated[int, Field(ge=0, lt=1 << 128)]
@@ -41,6 +43,7 @@ class SavedDevice(BaseModel):
     active: NonNegativeInt
     addresses: list[tuple[Address, bool]]
     services: list[tuple[_Short, _Short]] = []
+    named_peers: list[tuple[Address, str, _Time]] = []
     roles: list[Role] = []
     usual: dict[str, float]
     peaks: dict[str, tuple[NonNegativeFloat, NonNegativeFloat]]
@@ -52,10 +55,12 @@ class SavedDevice(BaseModel):
         return self
 
     def device(self) -> Device:
-        plain = self.model_dump(exclude={"addresses", "services", "roles", "usual", "peaks"})
+        plain = self.model_dump(exclude={"addresses", "services", "named_peers", "roles", "usual", "peaks"})
         device = Device(**plain, usual=Means(self.usual), peaks=Peaks(self.peaks))
         device.addresses.update(self.addresses)
         device.services.update(dict.fromkeys(self.services))
+        for peer in self.named_peers:
+            device.note_named_peer(*peer)
         return device
 
 
@@ -64,6 +69,11 @@ def device_state(device: Device, roles: Collection[Role]) -> dict[str, object]:
     return {name: getattr(device, name) for name in plain} | {
         "addresses": [list(item) for item in device.addresses.items()],
         "services": [list(service) for service in device.services],
+        "named_peers": [
+            [address, domain, used]
+            for address, (domain, used) in device.named_peers.items()
+            if device.last_seen - used <= _NAMES_KEPT
+        ],
         "roles": list(roles),
         "usual": device.usual.state(),
         "peaks": {name: list(weeks) for name, weeks in device.peaks.state().items()},
