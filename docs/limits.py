@@ -41,11 +41,20 @@ LIMITS = {
         (
             "Devices",
             "{devices.identity:MAX_DEVICES}, and as many behind routers",
-            "Further ones wait until one falls idle",
+            "Further ones wait until one that was seen briefly has been silent for 6 to 18 hours",
         ),
-        ("Channels followed", "{detect.channels.tracking:MAX_CHANNELS}", "Those used only once are forgotten first"),
+        (
+            "Channels followed",
+            "{detect.channels.tracking:MAX_CHANNELS}",
+            "Those used only once are forgotten first, and each learned device's latest ones last",
+        ),
         ("Addresses listed for a device", "{devices.device:MAX_ADDRESSES}", "The oldest is dropped"),
         ("Addresses with a known domain", "{devices.peers:MAX_NAMED_ADDRESSES}", "Unused ones are forgotten first"),
+        (
+            "Of those, kept over a restart",
+            "{devices.device:MAX_NAMED_PEERS} for each device",
+            "The domains with the most lose their oldest",
+        ),
         ("Device names", "{devices.names:MAX_NAMED}", "Those of hosts that are no device are forgotten"),
         ("Announcements of names", "{protocols.names:MAX_A_SECOND} a second", "Passed over"),
         ("A device's name", "{protocols.names:LONGEST} characters", "Cut; in the configuration, refused"),

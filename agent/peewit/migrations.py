@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt
 
 from peewit.devices.device import MAX_ADDRESSES, free_id
+from peewit.devices.periods import LEARNING
 from peewit.devices.saved import DEVICE_KEY
 
 _FIGURES = {"bytes_uploaded", "bytes_to_new_places", "hosts_contacted", "flows_started"}  # the rest were features
@@ -60,7 +61,10 @@ def from_version_1(learned: Any) -> dict[str, Any]:
         }
         state["model"][device] = {name: value for name, value in usual.items() if name not in _FIGURES and value}
         networks = dict.fromkeys((place for one in baselines for place in one.places), watched)
-        state["channels"]["baselines"][device] = {"networks": list(networks.items())}
+        state["channels"]["baselines"][device] = {
+            "networks": list(networks.items()),
+            "learning_until": watched + LEARNING,
+        }
     return state
 
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from peewit.detect.channels import tracking
 from peewit.detect.channels.baseline import ChannelBaseline, Route, SavedBaseline, Service
 from peewit.detect.channels.detector import ChannelDetector
 from peewit.detect.channels.tracking import MAX_CHANNELS
@@ -322,6 +323,23 @@ def test_with_nothing_learned_a_reverse_shell_is_a_low_incident():
     assert home.found() == [("c2", "low", CAMERA)]
 
 
+def test_a_server_that_has_taken_over_for_hours_may_then_change_its_sizes():
+    routine, moved = Rhythm("connections", 3 * MINUTE, 100, 140), replace(BAD, port=443)
+    home = Home(days=LATER / DAY, routine=routine)
+    home.to(moved).keep_rhythm(routine, 8 * HOUR)
+    home.to(moved, LATER + 8 * HOUR).keep_rhythm(replace(routine, sent=900), 3 * HOUR)
+    assert home.found() == []
+
+
+@pytest.mark.parametrize(("has_answered", "expected"), [(True, []), (False, CALL_BACK)])
+def test_retrying_a_dead_server_is_a_call_back_only_if_it_never_answered(has_answered, expected):
+    home, spare = Home(days=3), replace(BAD, name="spare.maker.net")
+    if has_answered:
+        home.to(spare, 1.5 * DAY).keep_rhythm(BEACON, 1)
+    home.to(spare).try_in_vain(60, 0, HOUR)
+    assert home.found() == expected
+
+
 def test_a_baseline_outlasts_a_restart():
     home, first, second = Home(), new_pipeline(), new_pipeline()
     home.upload(CLOUD)
@@ -339,6 +357,38 @@ def test_the_networks_that_version_1_learned_are_still_usual():
     home.upload(Server("52.1.200.9", 8443), start=600)
     home.upload(start=900)
     assert [alert.target.ip for alert in home.opened(pipeline=pipeline)] == [BAD.address]
+
+
+@pytest.mark.parametrize(("begins", "expected"), [(600, []), (DAY, CALL_BACK)])
+def test_a_device_that_version_1_learned_first_shows_its_channels(begins, expected):
+    baseline = {"age": 300, "active": 300, "idle": 0, "places": [], "usual": {}, "peaks": {}}
+    pipeline, home = new_pipeline(), Home(days=1.2)
+    pipeline.restore({"version-1": {"devices": [[0x1BC0A80114, 0xFFFFC0A80114, baseline]]}})
+    home.to(BAD, begins).keep_rhythm(BEACON, 600)
+    assert home.found(pipeline=pipeline) == expected
+
+
+def test_an_address_keeps_its_domain_over_restarts_though_the_device_never_asks_again():
+    home, learned, cached = Home(), {}, Server("3.213.24.175", 443, "fw.ring.com")
+    home.to(cached, 100).keep_rhythm(BEACON, 200)
+    home.to(replace(CLOUD, address="18.2.2.2"), 400).keep_rhythm(BEACON, 200)
+    home.to(replace(cached, name=None)).keep_rhythm(BEACON, 600)
+    for day in range(3):
+        pipeline, edges = new_pipeline(), [(START + at * DAY) * 10**9 for at in (day, day + 1)]
+        pipeline.restore(learned)
+        assert home.found(pipeline=pipeline, change=lambda trace, edges=edges: trace.between(*edges)) == []
+        learned = json.loads(json.dumps(pipeline.learned()))
+
+
+def test_a_busy_neighbour_does_not_hide_a_slow_call_back(monkeypatch):
+    monkeypatch.setattr(buffer, "ROUND_ROWS", 500)
+    monkeypatch.setattr(tracking, "MAX_CHANNELS", 200)
+    home = Home()
+    home.to(BAD).keep_rhythm(replace(BEACON, period=30 * MINUTE), 3 * HOUR)
+    home.to(CLOUD, 2, PLUG).keep_rhythm(ROUTINE, 2 * DAY)
+    for number in range(5000):
+        home.to(Server(f"70.1.{number % 250}.1", 2000 + number), LATER + 2 * number, PLUG).keep_rhythm(BEACON, 1)
+    assert CALL_BACK[0] in home.found()
 
 
 def test_batch_size_changes_nothing():

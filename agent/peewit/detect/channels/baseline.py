@@ -100,6 +100,7 @@ class SavedBaseline(BaseModel):
     channels: list[tuple[str | _Address, Service, _Address, int, _Figure, _Figure, _Figure]] = []
     ports: list[tuple[Service, _Networks, _Networks, _Figure | None]] = []
     networks: list[tuple[str | _Address, int]] = []
+    learning_until: int = 0
     barred: list[tuple[str | _Address, Service, int]] = []
     variety: SavedVariety = ([], [])
 
@@ -110,6 +111,7 @@ class ChannelBaseline:
         self._barred = Lru[tuple[Destination, Service], int](MAX_CHANNELS)  # since when
         self._ports = Lru[Service, _Port](MAX_PORTS)
         self.networks: dict[Destination, int] = {}  # usual on any port: all that the first release had learned
+        self.learning_until = 0  # that release knew no channels, so a device that it had learned has yet to show them
         self.variety = Variety()
         self._tidied = 0
 
@@ -258,6 +260,7 @@ class ChannelBaseline:
                 for service, one in self._ports.items()
             ],
             networks=list(self.networks.items()),
+            learning_until=self.learning_until,
             barred=[(*key, since) for key, since in self._barred.items()],
             variety=self.variety.saved(),
         )
@@ -273,6 +276,7 @@ class ChannelBaseline:
         for service, networks, uploads, size in saved.ports:
             baseline._ports[service] = _Port(dict(networks), dict(uploads), None if size is None else _Typical(size))
         baseline.networks, baseline.variety = dict(saved.networks), Variety(saved.variety)
+        baseline.learning_until = saved.learning_until
         return baseline
 
 

@@ -33,6 +33,7 @@ from peewit.tables import NEVER
 _MAX_REPORTS = 1024
 _TOGETHER = 3600  # seconds within which a device's suspicious channels are one incident
 _SLOW_UPLOAD, _ALIKE = 3600, 2  # seconds; a ratio to a usual channel
+_MOVED_AFTER = 6 * 3600  # seconds
 _PAUSE = 3 * 3600  # seconds, after which a `low` report is not repeated
 _BETWEEN_DOUBTS = 14 * 86400  # seconds from one `low` report of a device to the next
 _FETCHED = "It had just fetched a program from there."
@@ -153,7 +154,7 @@ class ChannelDetector(Detector):
         rows = (records.is_profiled & ~is_notable_slot.take(checkpoints.slot)).nonzero()[0]
         # A device's first in each period is still checked, so that old entries of its baseline expire.
         periods = (checkpoints.second.take(rows) // PERIOD).view(np.uint64)
-        return np.delete(rows, Groups(key_of(shapes.device_ids.take(rows), periods)).leaders)
+        return np.delete(rows, Groups(key_of(shapes.records.device.take(rows), periods)).leaders)
 
     def _check(self, shapes: Shapes, row: int, by_shape: Prediction | None, inventory: Inventory) -> _Report | None:
         """Learns from a checkpoint, and gives what there is to report of its channel."""
@@ -168,8 +169,13 @@ class ChannelDetector(Detector):
         age = now - inventory.devices[ends.device_id].appeared if baseline else 0
         # Learning takes less than a day, so a nightly backup may come for the first time just after it.
         is_routine = shapes.is_routine[row] or (age < DAY and shapes.checkpoints.upload_doubled[row])
+        is_routine = is_routine or (baseline and now < baseline.learning_until and shapes.may_be_routine[row])
         may_be_usual = standing[slot] == OPEN and not (baseline and baseline.is_barred(ends.route))
-        is_usual = baseline is not None and may_be_usual and (is_routine or baseline.is_usual(ends.route))
+        is_usual = (
+            baseline is not None
+            and may_be_usual
+            and (is_routine or baseline.is_usual(ends.route) or _has_moved_here(baseline, shapes, row, ends.route, now))
+        )
         is_new = baseline is not None and shapes.records.is_learned[row] and not is_usual
 
         report = known = self._reports.get(key)
@@ -229,7 +235,9 @@ class ChannelDetector(Detector):
         if is_call_back and checkpoints.has_shape[row] and shapes.is_kept[row]:
             return self._trees.classify(MINER, shapes.only(np.array([row])))
         lasts = standing == OPEN and shapes.lasts[row] and not (shapes.is_fast_upload[row] or shapes.is_stun[row])
-        if lasts and (prediction := self._trees.classify(NEW_CHANNEL, channel)):
+        # A device retries a server that is down, however rarely it needs it. No orders come from such a one.
+        is_outage = shapes.answered_share[row] < 0.5 and baseline.variety.knows(route.domain)
+        if lasts and not is_outage and (prediction := self._trees.classify(NEW_CHANNEL, channel)):
             return prediction._replace(category=(self._trees.classify(PURPOSE, channel) or prediction).category)
         return None
 
@@ -260,6 +268,12 @@ def _is_same_service(baseline: ChannelBaseline, shapes: Shapes, row: int, route:
     return baseline.is_same_service(
         route, shapes.rhythm(row), now - shapes.checkpoints.duration.item(row) // PERIOD, now
     )
+
+
+def _has_moved_here(baseline: ChannelBaseline, shapes: Shapes, row: int, route: Route, now: int) -> bool:
+    """Once it has stood in for a silent server for hours, it is learned. One odd exchange then makes no call-back."""
+    has_settled = shapes.checkpoints.duration[row] >= _MOVED_AFTER and shapes.checkpoints.exchanges[row] >= RECENT
+    return has_settled and _is_same_service(baseline, shapes, row, route, now)
 
 
 def _learn(

@@ -60,6 +60,7 @@ def channel_records(flows: Flows, inventory: Inventory) -> Records:
     return Records(
         row=at,
         key=key_of(own, peer, service),
+        device=device,
         second=second,
         packets=flows.count.take(at),
         sent=of_device(flows.payload),

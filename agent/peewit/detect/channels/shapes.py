@@ -9,7 +9,7 @@ from peewit.addresses import Host, whole
 from peewit.columns import Column
 from peewit.detect.channels import tracking
 from peewit.detect.channels.baseline import Route, Service
-from peewit.detect.channels.tracking import LARGE_UPLOAD, RECENT, Checkpoints, Records, unpack
+from peewit.detect.channels.tracking import LARGE_UPLOAD, LEAST_EXCHANGES, RECENT, Checkpoints, Records, unpack
 from peewit.devices.peers import Parties
 from peewit.flows.records import CLIENT, SERVER, Flows
 
@@ -60,11 +60,6 @@ class Shapes:
         return [(ends.device.address, ends.peer.address) for ends in map(self.ends, range(len(self.records)))]
 
     @cached_property
-    def device_ids(self) -> Column:
-        clients, servers = (devices.take(self.records.row) for devices in self._parties.devices)
-        return np.where(self.records.is_inbound, servers, clients)
-
-    @cached_property
     def is_named(self) -> Column:
         return self._parties.domain_key.take(self.records.row) != 0
 
@@ -80,6 +75,12 @@ class Shapes:
     def is_routine(self) -> Column:
         """It lasted while its device was being learned, or has been in use on several days since."""
         return (self.checkpoints.while_learning > 0) | (self.checkpoints.days >= _PROBATION)
+
+    @cached_property
+    def may_be_routine(self) -> Column:
+        """It is a remote session, or repeats itself and is no large upload."""
+        is_small = (self.checkpoints.sent < LARGE_UPLOAD) & ~self.is_fast_upload
+        return self.is_session | ((self.checkpoints.exchanges >= LEAST_EXCHANGES) & is_small)
 
     @cached_property
     def is_session(self) -> Column:

@@ -6,11 +6,12 @@ data or a new connection. All channels are followed with NumPy, and only their c
 
 import numpy as np
 
-from peewit.columns import Bool, Column, Columns, Int64, UInt64
+from peewit.columns import Bool, Column, Columns, Int64, UInt32, UInt64
 from peewit.keys import Groups, Spans, changes, running_total
 from peewit.tables import NEVER, Table
 
 MAX_CHANNELS = 8192
+OWN_CHANNELS = 32  # the latest of a learned device, which no other device can push out
 RECENT = 16  # exchanges that are remembered of a channel; a power of two
 _BACK = np.arange(RECENT)[:, None]
 LEAST_EXCHANGES = 3  # fewer are a single touch
@@ -40,6 +41,7 @@ class Records(Columns):
 
     row: Int64  # in the window's flows
     key: UInt64  # the channel's
+    device: UInt32  # its id, or zero
     second: Int64
     packets: Int64
     sent: Int64
@@ -93,8 +95,18 @@ def _rank(table: Table) -> Column:
         lasts * (1 + table["is_learned"])
         + (table["received"] > 0)
         + table["is_learned"]
-        + 4 * (table["standing"] == SUSPECT)
+        + 3 * _are_among_latest(table)
+        + 7 * (table["standing"] == SUSPECT)
     )
+
+
+def _are_among_latest(table: Table) -> Column:
+    found, at = np.zeros(len(table["seen"]), bool), table["is_learned"].nonzero()[0]
+    at = at.take(np.lexsort((-table["seen"].take(at), table["device"].take(at))))
+    seen, devices = table["seen"].take(at), Spans(changes(table["device"].take(at)))
+    oldest = seen.take(np.minimum(devices.starts + OWN_CHANNELS, devices.stops) - 1)
+    found[at] = seen >= oldest.take(devices.index)
+    return found
 
 
 class _Exchanges:
@@ -167,7 +179,9 @@ class ChannelTable:
     def __init__(self) -> None:
         totals = dict.fromkeys(("exchanges", "duration", "packets", "sent", "received", "days", "while_learning"), "i8")
         recent = [("ring", "i8", RECENT)]  # exchange n is at n % RECENT
-        self.table = Table(MAX_CHANNELS, _LIFETIME, _rank, recent=recent, is_learned="?", standing="u1", **totals)
+        self.table = Table(
+            MAX_CHANNELS, _LIFETIME, _rank, recent=recent, device="u4", is_learned="?", standing="u1", **totals
+        )
 
     def update(self, records: Records) -> tuple[Checkpoints | None, Column]:
         """Also gives the records that go on with a channel of at least `SETTLED` seconds, or ask a STUN server."""
@@ -177,6 +191,7 @@ class ChannelTable:
         all_sent, all_received = each.add_to("sent", sent), each.add_to("received", received)
         is_profiled, is_learned = records.is_profiled.take(each.record), records.is_learned.take(each.record)
         each.keep_last("is_learned", is_learned)
+        each.keep_last("device", records.device.take(each.record))
 
         is_session = records.is_login.take(each.record) & (all_sent > 0) & (all_received > 0)
         is_large, is_repeated = all_sent >= LARGE_UPLOAD, number >= LEAST_EXCHANGES

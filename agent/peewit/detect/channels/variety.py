@@ -31,6 +31,10 @@ class Variety:
             self._count(now, age, 1)
         self._known[domain_or_port] = None
 
+    def knows(self, domain: str | None) -> bool:
+        """Whether the domain has answered the device."""
+        return domain in self._known
+
     def note_network(self, network: int, now: int, age: int) -> None:
         """Of a host without a name. A cloud service moves to one network at a time, but an app opens several."""
         key = -network  # apart from the ports
