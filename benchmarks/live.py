@@ -62,9 +62,10 @@ class Bench(Testbed):
         yield f"{title}: memory", "128 MB", f"{memory:.0f} MB"
         worst = np.convolve(cpu, np.ones(10) / 10, "valid").max()
         yield f"{title}: CPU, worst 10 s", "12%" if options else "50%", f"{worst:.1f}%"
-        found = f"{len(self.opened('dos', 'ddos'))} flood, {len(scans)} scan"
+        floods = self.opened("dos", "ddos")
+        found = f"{len(floods)} flood, {len(scans)} scan, {self.stats['incidents'] - len(floods) - len(scans)} other"
         lost = f"level {level}; {self.stats['shed']:,} shed, {self.stats['dropped']:,} dropped"
-        yield f"{title}: incidents", "1 flood, 1 scan", f"{found} of {self.stats['incidents']} ({lost})"
+        yield f"{title}: incidents", "1 flood, 1 scan", f"{found} ({lost})"
         yield f"{title}: SIGTERM to exit", "5 s", f"{self.stats['exit_seconds']:.1f} s"
 
     def flood(self):

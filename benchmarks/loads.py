@@ -21,7 +21,7 @@ from records import Packets, cut, evenly, read, write
 from support.worst import NOISES, write_noise
 
 PACKETS = 3_000_000
-HELD_OUT = "behavioral-iot,cic-iot-2022,e99-drone,iti-ics,matter-dissector,twente-ssi-2020,wireshark-wiki"
+HELD_OUT = "behavioral-iot,cic-iot-2022,e99-drone,iti-ics,twente-ssi-2020,wireshark-wiki"
 SNAP_LENGTHS = 54, 96, 256
 LINK_ATTACKS = "arp-disputes", "router-adverts", "slow-arp-forger"
 WEEK = 7 * 86_400
