@@ -116,7 +116,7 @@ class Budget:
             self._trimmed_at, memory = now.clock, self._meter().memory
         is_early = governor.rounds <= FIRST_ROUNDS and governor.batch == WHOLE_ROUNDS
         crowded = CROWDED_AT_FIRST if is_early else CROWDED[governor.batch]
-        expected = memory + max(CODE_IN_USE - now.code, 0)
+        expected = memory + (0 if is_early else max(CODE_IN_USE - now.code, 0))
         self._has_shrunk = shrinks = expected > self._max_memory * crowded and governor.batch > SMALLEST_BATCH
         if shrinks:
             unmap_startup_code()  # again, as the first connection, alert and save have brought much of it back
