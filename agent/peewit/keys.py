@@ -135,6 +135,11 @@ class Groups(Spans):
         """The first row with each key."""
         return self.order.take(self.starts)
 
+    @property
+    def last_rows(self) -> Column:
+        """The last row with each key."""
+        return self.order.take(self.stops - 1)
+
     def unsort(self, values: Column) -> Column:
         """Puts a column of the sorted rows back in the rows' own order."""
         restored = np.empty_like(values)

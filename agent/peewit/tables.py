@@ -109,7 +109,7 @@ class LastSeen:
         if not len(keys):
             return [seconds.copy(), *values]
         groups, table = Groups(keys), self.table
-        slots, first, last = table.slots(groups.distinct), groups.leaders, groups.order.take(groups.stops - 1)
+        slots, first, last = table.slots(groups.distinct), groups.leaders, groups.last_rows
         places = (~groups.first).nonzero()[0]
         repeats, previous = groups.order.take(places), groups.order.take(places - 1)
         earlier = []

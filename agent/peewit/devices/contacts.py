@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from peewit.addresses import GROUP_MAC, address_text, whole
+from peewit.addresses import address_text, whole
 from peewit.columns import Column, as_tuples
 from peewit.decode.packets import PROTOCOL_NAMES
 from peewit.devices.peers import Parties
@@ -44,8 +44,7 @@ class Contacts:
 
     def update(self, flows: Flows, parties: Parties, ends: FlowEnds) -> list[tuple[int, ContactRecord]]:
         """Returns the first contacts of a device with a domain, each with its second."""
-        to_one = ~flows.to_group & (flows.macs[SERVER] & np.uint64(GROUP_MAC) == 0)
-        ends = ends[((np.add(*flows.payload) > 0) & to_one).take(ends.at)]
+        ends = ends[((np.add(*flows.payload) > 0) & ~flows.to_many).take(ends.at)]
         if not len(ends):
             return []
         devices, domains = ends.own(parties.devices), parties.domain_key.take(ends.at)
@@ -54,7 +53,7 @@ class Contacts:
         service = flows.protocol.astype(np.uint32) << 16 | ports
         groups = Groups(key_of(devices, np.where(domains, domains, ends.peers(flows.hosts)), service.take(ends.at)))
         table, slots = self._table, self._table.slots(groups.distinct)
-        first, last = groups.leaders, ends[groups.order.take(groups.stops - 1)]
+        first, last = groups.leaders, ends[groups.last_rows]
         is_new = table["seen"].take(slots) == NEVER
         table["first_seen"][slots[is_new]] = flows.first_seen.take(ends.at.take(first[is_new]))
         for name, amounts in ("sent", ends.own(flows.payload)), ("received", ends.peers(flows.payload)):
@@ -107,7 +106,7 @@ def named_peers(flows: Flows, parties: Parties, ends: FlowEnds) -> Iterator[tupl
     """The latest peers that have a name, oldest first: the device, the address's halves, the domain and the time."""
     ends = ends[(parties.domain_key != 0).take(ends.at)]
     pairs = Groups(key_of(ends.own(parties.devices), ends.peers(flows.hosts)))
-    ends = ends[np.sort(pairs.order.take(pairs.stops - 1))[-_MAX_NAMED_AT_ONCE:]]
+    ends = ends[np.sort(pairs.last_rows)[-_MAX_NAMED_AT_ONCE:]]
     peers = ends.peers(flows.highs), ends.peers(flows.lows), parties.domain.take(ends.at)
     return as_tuples(ends.own(parties.devices), *peers, flows.last_seen.take(ends.at))
 

@@ -62,11 +62,8 @@ class Device:
         """To make room, the domains with the most addresses lose their oldest, as a pool of time servers does."""
         self.named_peers[address] = domain, time
         if len(self.named_peers) > MAX_NAMED_PEERS:
-            newest_first, counts, ranks = (
-                sorted(self.named_peers.items(), key=lambda one: -one[1][1]),
-                Counter[str](),
-                {},
-            )
+            newest_first = sorted(self.named_peers.items(), key=lambda one: -one[1][1])
+            counts, ranks = Counter[str](), {}  # a rank is the address's place among those of its domain
             for peer, (its_domain, _) in newest_first:
                 counts[its_domain] = ranks[peer] = counts[its_domain] + 1
             self.named_peers = dict(sorted(newest_first, key=lambda one: ranks[one[0]])[: MAX_NAMED_PEERS // 2])

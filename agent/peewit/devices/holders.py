@@ -38,7 +38,7 @@ class RoleHolders:
         if not len(at := (Distinct.count(counts) >= self._needed).nonzero()[0]):
             return False
         holders, proven = len(self._since), Groups(keys.take(at))
-        first, last = at.take(proven.leaders), at.take(proven.order.take(proven.stops - 1))
+        first, last = at.take(proven.leaders), at.take(proven.last_rows)
         in_time = first.argsort()
         columns = hosts.take(first), seconds.take(first), seconds.take(last)
         for host, since, latest in zip(*(column.take(in_time).tolist() for column in columns), strict=True):
@@ -52,7 +52,7 @@ class RoleHolders:
         """Any evidence renews the role of hosts that hold it already, which is much less work than `note`."""
         if len(hosts):
             holders = Groups(key_of(hosts))
-            last = holders.order.take(holders.stops - 1)
+            last = holders.last_rows
             self._renewed.update(zip(hosts.take(last).tolist(), seconds.take(last).tolist(), strict=True))
 
     def grant(self, host: int) -> None:

@@ -116,7 +116,7 @@ class Identities:
         if not len(users):
             return
         pairs = Groups(key_of(keys, devices, on_link))
-        latest = np.sort(pairs.order.take(pairs.stops - 1))[-_MAX_ADDRESSES_LISTED:]
+        latest = np.sort(pairs.last_rows)[-_MAX_ADDRESSES_LISTED:]
         halves = map(users[latest].own, (flows.highs, flows.lows))
         for device, was_on_link, high, low in as_tuples(devices.take(latest), on_link.take(latest), *halves):
             addresses, address = self.devices[device].addresses, high << 64 | low

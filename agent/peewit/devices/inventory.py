@@ -133,8 +133,8 @@ class Inventory:
         self.network.expire(self._second)
         self._roles.expire(self._second)
         active = set[int]().union(*self._periods.values())
-        gone = dict.fromkeys([*self._identities.idle(self._time), *self._identities.superseded()])
-        self._forget([device for device in gone if device.id not in active])
+        gone = *self._identities.idle(self._time), *self._identities.superseded()
+        self._forget(device for device in gone if device.id not in active)
         self.names.make_room(self._second, (device.mac or device.address for device in self.devices.values()))
 
     # Questions
@@ -277,7 +277,8 @@ class Inventory:
         if device := self.devices.get(int(device_id, 16)):
             self._forget([device])
 
-    def _forget(self, devices: Sequence[Device]) -> None:
+    def _forget(self, gone: Iterable[Device]) -> None:
+        devices = list(dict.fromkeys(gone))  # one may be due for several reasons
         if not (ids := {device.id for device in devices}):
             return
         self._identities.remove(devices)
@@ -337,5 +338,5 @@ class Inventory:
                 ages = self.watched.now - np.array([device.appeared, device.last_active])
                 device.first_seen, device.last_seen = np.maximum(time - ages * PERIOD * SECOND, 1).tolist()
                 self._changed.add(device.id)
-        self._forget(list(dict.fromkeys(self._identities.idle(time))))  # a short run may never end a round
+        self._forget(self._identities.idle(time))  # a short run may never end a round
         self._restored_contacts, self._was_restored = [], False

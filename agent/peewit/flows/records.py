@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from peewit.addresses import folded, is_group, scope_of
+from peewit.addresses import GROUP_MAC, folded, is_group, scope_of
 from peewit.columns import Column
 from peewit.decode.packets import TCP, UDP, Packets, port_set
 from peewit.flows.history import ACCEPT, EXCUSED, ODD, OPEN, PLAIN, REFUSE, is_established
@@ -144,6 +144,11 @@ class Flows:
     @cached_property
     def to_group(self) -> Column:
         return is_group(self.highs[SERVER], self.lows[SERVER])
+
+    @cached_property
+    def to_many(self) -> Column:
+        """To a group, or to a subnet's broadcast address, which only its MAC shows."""
+        return self.to_group | (self.macs[SERVER] & np.uint64(GROUP_MAC) != 0)
 
     @cached_property
     def established(self) -> Column:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import psutil
 
-from peewit.addresses import is_group, parse_address
+from peewit.addresses import GROUP_MAC, is_group, parse_address
 from peewit.capture.frames import Frames
 from peewit.columns import SECOND
 from peewit.decode.packets import ACK, ARP, RST, SYN, TCP
@@ -18,7 +18,6 @@ ENOUGH_FLOWS, _MAX_FLOWS = 3, 512
 OTHERS_LAST = 60  # periods without traffic between other hosts before that is a problem: a home can be quiet
 DEGRADED_SHARE, BLIND_SHARE = 0.1, 0.5  # of frames that cannot be decoded
 TOO_MANY_DROPS = 0.01  # share of the frames
-_GROUP_MAC = 1 << 40
 
 Flow = tuple[int, int, int, int]
 
@@ -75,7 +74,7 @@ class CaptureHealth:
         if self._room:
             packets = batch.packets[: self._room]
             self._room -= len(packets)
-            direct = (packets.protocol != ARP) & (packets.dst_mac & _GROUP_MAC == 0)
+            direct = (packets.protocol != ARP) & (packets.dst_mac & GROUP_MAC == 0)
             direct &= ~is_group(packets.dst_high, packets.dst_low)
             talking = (packets.protocol == TCP) & (packets.flags & (ACK | SYN | RST) == ACK)
             fields = packets.src_low, packets.dst_low, packets.src_port, packets.dst_port, packets.ack, talking

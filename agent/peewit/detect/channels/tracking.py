@@ -101,6 +101,7 @@ def _rank(table: Table) -> Column:
 
 
 def _are_among_latest(table: Table) -> Column:
+    """Each learned device's latest `OWN_CHANNELS`, and any that were last used in the same second as one of those."""
     found, at = np.zeros(len(table["seen"]), bool), table["is_learned"].nonzero()[0]
     at = at.take(np.lexsort((-table["seen"].take(at), table["device"].take(at))))
     seen, devices = table["seen"].take(at), Spans(changes(table["device"].take(at)))

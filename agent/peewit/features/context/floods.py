@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 
-from peewit.addresses import GROUP_MAC
 from peewit.columns import Column
 from peewit.decode.packets import ARP, ICMP, ICMP6, LATER_FRAGMENT, WHOLE, port_set
 from peewit.features.context.base import NOTHING, Sparse
@@ -156,7 +155,7 @@ class Floods(Peers):
         flows, searches, strays = self.flows, self._floods.searches, self._strays[0]
         udp = flows.is_udp.take(strays).nonzero()[0]
         at = strays.take(udp)
-        to_many = flows.to_group.take(at) | (flows.macs[1].take(at) & np.uint64(GROUP_MAC) != 0)
+        to_many = flows.to_many.take(at)
         source, destination = flows.ports[0].take(at), flows.ports[1].take(at)
         # Most of what goes to a group is a device's regular announcement, which wants no reply.
         seeks = (flows.is_new.take(at) & (source != destination)) | _DISCOVERY.take(destination)
